@@ -1,0 +1,5 @@
+"""Files that ship with the product: the catalog, the stylesheet and the recorded example runs."""
+
+from pathlib import Path
+
+FOLDER = Path(__file__).parent

@@ -1,0 +1,1 @@
+"""Running Olive: our passes, their kernels, and one module per upstream workaround."""

@@ -1,0 +1,1 @@
+"""Our quantizers: kernels, calibration, and the rewriting of graphs."""

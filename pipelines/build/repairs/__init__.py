@@ -1,0 +1,1 @@
+"""One module per upstream workaround. Each says which version needs it."""

@@ -1,0 +1,74 @@
+"""Gemma 4's mixture of experts in standard operators (mobius-onnx 0.1.0).
+
+Mobius hands the experts to onnxruntime's `MoE` operator, which gates with SiLU where Gemma uses GELU,
+applies softmax to what are already probabilities, and leaves out the per-expert scale. The logits are
+wrong and nothing fails. Here tokens are sorted by expert and each expert is a pair of plain MatMuls,
+which the quantizers then treat like any other.
+"""
+
+import dataclasses
+from contextlib import ExitStack
+from typing import Any
+from unittest.mock import patch
+
+import onnx_ir as ir
+import torch
+from mobius.components import Linear
+from mobius.models import gemma4
+from onnxscript import nn
+
+_layer_init = gemma4.Gemma4DecoderLayer.__init__
+_capabilities = gemma4.ep_capabilities
+_remap = gemma4._remap_moe_expert_weights
+
+
+def install(stack: ExitStack) -> None:
+    stack.enter_context(patch.object(gemma4.Gemma4DecoderLayer, "__init__", _init))
+    stack.enter_context(patch.object(gemma4.Gemma4DecoderLayer, "_dispatch_moe_fallback", _dispatch))
+    stack.enter_context(patch.object(gemma4, "_remap_moe_expert_weights", _split_weights))
+    stack.enter_context(
+        patch.object(gemma4, "ep_capabilities", lambda: dataclasses.replace(_capabilities(), supports_fused_moe=False))
+    )
+
+
+def _init(self: Any, config: Any, *arguments: Any, **options: Any) -> None:
+    _layer_init(self, config, *arguments, **options)
+    if config.enable_moe_block:
+        del self._parameters["fc1_experts_weights"], self._parameters["fc2_experts_weights"]
+        hidden, inner, experts = config.hidden_size, config.moe_intermediate_size, range(config.num_local_experts)
+        self.fc1_experts_weights = nn.ModuleList([Linear(hidden, 2 * inner, bias=False) for _ in experts])
+        self.fc2_experts_weights = nn.ModuleList([Linear(inner, hidden, bias=False) for _ in experts])
+
+
+def _split_weights(weights: dict[str, torch.Tensor], config: Any) -> None:
+    for key in [key for key in weights if key.endswith(".router.scale")]:
+        weights[key] = weights[key].float()  # Mobius folds a constant into it, which bf16 would round.
+    _remap(weights, config)
+    for key in [key for key in weights if key.endswith("_experts_weights")]:
+        for expert, matrix in enumerate(weights.pop(key)):
+            weights[f"{key}.{expert}.weight"] = matrix
+
+
+def _dispatch(self: Any, op: Any, tokens: ir.Value, probabilities: ir.Value) -> Any:
+    def ints(*values: int) -> Any:
+        return op.Constant(value_ints=list(values))
+
+    shares, chosen = op.TopK(probabilities, ints(self._top_k), axis=-1, _outputs=2)
+    shares = op.Div(shares, op.ReduceSum(shares, ints(1), keepdims=1))
+    shares = op.Mul(shares, op.Gather(self.router.per_expert_scale, chosen, axis=0))
+
+    slots = op.Reshape(chosen, ints(-1))
+    _, order = op.TopK(slots, op.Shape(slots), largest=0, _outputs=2)
+    _, restore = op.TopK(order, op.Shape(slots), largest=0, _outputs=2)
+    is_chosen = op.Equal(op.Unsqueeze(slots, ints(1)), ints(*range(self._num_experts)))
+    counts = op.ReduceSum(op.Cast(is_chosen, to=ir.DataType.INT64), ints(0), keepdims=0)
+
+    def through(experts: Any, rows: Any) -> Any:
+        parts = op.Split(rows, counts, axis=0, _outputs=self._num_experts)
+        return op.Concat(*(expert(op, part) for expert, part in zip(experts, parts, strict=True)), axis=0)
+
+    rows = op.Gather(tokens, op.Div(order, ints(self._top_k)), axis=0)
+    gate, up = op.Split(through(self.fc1_experts_weights, rows), axis=1, num_outputs=2, _outputs=2)
+    rows = through(self.fc2_experts_weights, op.Mul(op.Gelu(gate, approximate="tanh"), up))
+    rows = op.Reshape(op.Gather(rows, restore, axis=0), ints(-1, self._top_k, self._hidden_size))
+    return op.ReduceSum(op.Mul(rows, op.Unsqueeze(shares, ints(2))), ints(1), keepdims=0)

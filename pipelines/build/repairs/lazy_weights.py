@@ -1,0 +1,25 @@
+"""Keep one converted tensor in memory at a time while the builder saves (onnxruntime-genai 0.15.2).
+
+Its lazy initializers keep their converted copy once written, so an fp32 export of a bf16 model
+ends up holding three times the checkpoint.
+"""
+
+from typing import Any
+
+import onnx_ir as ir
+import torch
+from onnx_ir.tensor_adapters import TorchTensor, to_torch_dtype
+
+
+def make_initializer(self: Any, tensor: Any, /, name: str, to: ir.DataType | None = None) -> None:
+    if to is None:
+        constant = TorchTensor(tensor, name=name) if isinstance(tensor, torch.Tensor) else ir.tensor(tensor, name=name)
+    else:
+
+        def convert() -> TorchTensor:
+            return TorchTensor(tensor.detach().contiguous().to(to_torch_dtype(to)), name=name)
+
+        constant = ir.LazyTensor(convert, dtype=to, shape=ir.Shape(tensor.shape), name=name)
+    value = self.make_value(name, constant.dtype, constant.shape)
+    value.const_value = constant
+    self.model.graph.register_initializer(value)

@@ -1,0 +1,1 @@
+"""Reading what users bring and what the Hub offers: questions, text and audio."""

@@ -1,0 +1,40 @@
+"""MMLU's subjects and prompts, read from lm-eval's task files without importing it."""
+
+import functools
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+GENERAL = "general"
+
+
+def task_folder(variant: str) -> Path:
+    package = find_spec("lm_eval")
+    assert package is not None
+    assert package.origin is not None
+    return Path(package.origin).parent / "tasks" / "mmlu" / variant
+
+
+def load_yaml(path: Path) -> Any:
+    return yaml.safe_load(path.read_text(encoding="utf-8"))
+
+
+@functools.cache
+def mmlu() -> dict[str, dict[str, str]]:
+    return {task["dataset_name"]: task for task in map(load_yaml, sorted(task_folder("default").glob("mmlu_*.yaml")))}
+
+
+def category(subject: str) -> str | None:
+    """stem, humanities, social_sciences or other; None for a subject of the user's own."""
+    return mmlu()[subject]["tag"].removeprefix("mmlu_").removesuffix("_tasks") if subject in mmlu() else None
+
+
+def task_config(subject: str) -> dict[str, Any]:
+    config: dict[str, Any] = load_yaml(task_folder("default") / "_default_template_yaml")
+    if subject in mmlu():
+        return config | {"task": mmlu()[subject]["task"], "description": mmlu()[subject]["description"]}
+    # lm-eval reads the description as a template, so a user's subject goes in as a value.
+    topic = "" if subject == GENERAL else " about {{ subject | replace('_', ' ') }}"
+    return config | {"task": "questions", "description": f"The following are multiple choice questions (with answers){topic}.\n\n"}

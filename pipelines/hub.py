@@ -1,0 +1,26 @@
+"""Talking to the Hugging Face Hub with a time limit, and saying what its refusals mean."""
+
+from pathlib import Path
+from typing import Literal
+
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+
+TIMEOUT_S = 20
+# None would make the client fall back to the machine's token, which on a Space is the owner's.
+Token = str | Literal[False]
+
+
+def status_of(error: BaseException) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def dataset_file(repo: str, name: str) -> Path | None:
+    """A public data set's file, from the cache or the Hub. None, and soon, if it can't be had."""
+    if isinstance(cached := try_to_load_from_cache(repo, name, repo_type="dataset"), str):
+        return Path(cached)
+    try:
+        # A download retries for minutes when there is no network; this asks once.
+        get_hf_file_metadata(hf_hub_url(repo, name, repo_type="dataset"), token=False, timeout=5)
+        return Path(hf_hub_download(repo, name, repo_type="dataset", token=False))
+    except Exception:  # The client's errors for "unreachable" share no base class.
+        return None

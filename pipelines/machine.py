@@ -1,0 +1,101 @@
+"""What this machine is and has installed, found without importing any runtime."""
+
+import functools
+import os
+import platform
+import shutil
+import subprocess
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from pipelines import __version__
+
+_TOOLCHAIN = (
+    "olive-ai onnxruntime onnxruntime-gpu onnxruntime-genai onnxruntime-genai-cuda onnxruntime-ep-webgpu "
+    "mobius-onnx torch transformers tokenizers lm-eval numba"
+)
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    found = {"olive-press": __version__}
+    for name in _TOOLCHAIN.split():
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
+
+
+@functools.cache
+def gpus() -> list[dict[str, Any]]:
+    """The NVIDIA GPUs that this process may use."""
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=index,uuid,memory.total,name", "--format=csv,noheader,nounits"]
+    try:
+        lines = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True).stdout.splitlines()
+    except (OSError, subprocess.SubprocessError):
+        return []
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [
+        {"index": index, "name": name, "memory_bytes": int(mib) << 20 if mib.isdigit() else 0}
+        for index, uuid, mib, name in (line.split(", ", 3) for line in lines)
+        if visible is None or {index, uuid} & set(visible.split(","))
+    ]
+
+
+def _container_limit(name: str) -> list[int]:
+    with suppress(OSError, ValueError):
+        return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
+    return []
+
+
+def memory_bytes() -> int:
+    """A container, such as a Space, sees its host's memory but may use only its share."""
+    return int(min([psutil.virtual_memory().total, *_container_limit("memory.max")]))
+
+
+def cores() -> int:
+    count = psutil.cpu_count(logical=False) or 1
+    if hasattr(os, "sched_getaffinity"):
+        count = min(count, len(os.sched_getaffinity(0)))
+    if quota := _container_limit("cpu.max"):
+        count = min(count, max(1, quota[0] // quota[1]))
+    return int(count)
+
+
+def _processor() -> str:
+    with suppress(OSError, StopIteration):
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        return next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def hardware() -> dict[str, Any]:
+    return {
+        "cpu": _processor(),
+        "cores": cores(),
+        "memory_bytes": memory_bytes(),
+        "gpus": [gpu["name"] for gpu in gpus()],
+        "system": f"{platform.system()} {platform.machine()}",
+    }
+
+
+def describe(ran_on: str) -> str:
+    """The hardware behind a figure, in words."""
+    if ran_on == "cuda" and gpus():
+        return str(gpus()[0]["name"])
+    return f"{_processor()}, {cores()} cores"
+
+
+def peak_memory_bytes() -> int:
+    """The most this process has had resident, mapped weights included."""
+    with suppress(OSError, StopIteration):  # getrusage would include the parent's peak from before exec.
+        lines = Path("/proc/self/status").read_text().splitlines()
+        return int(next(line for line in lines if line.startswith("VmHWM")).split()[1]) * 1024
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -1,0 +1,84 @@
+"""What an artifact really holds, read from its graphs and not from its recipe."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+
+from pipelines.record import Layer
+from pipelines.runtime import layout
+from pipelines.runtime.package import Package
+
+_LOOKUPS = {"Gather", "GatherBlockQuantized"}
+_PRODUCTS = {"MatMul", "Gemm", "MatMulNBits", "MatMulBnb4"}
+
+
+@dataclass(frozen=True)
+class Use:
+    layer: Layer
+    identity: Any  # Equal for uses of the same stored bytes.
+    part: str
+    is_product: bool
+    read_bytes: int
+
+
+def _constant(value: ir.Value | None) -> ir.Value | None:
+    while value is not None and (node := value.producer()) and node.op_type in {"Cast", "Reshape", "Transpose"}:
+        value = node.inputs[0]
+    return value if value is not None and value.is_initializer() else None
+
+
+def _use(part: str, node: ir.Node) -> Use | None:
+    is_product = node.op_type in _PRODUCTS
+    if not is_product and node.op_type not in _LOOKUPS:
+        return None
+    main = _constant(node.inputs[1 if is_product else 0])
+    tensor = main and main.const_value
+    if main is None or tensor is None or "_cache" in str(main.name) or (len(tensor.shape) < 2 and not is_product):
+        return None
+    quantized = "block_size" in node.attributes
+    bits = node.attributes.get_int("bits", 4) if quantized else tensor.dtype.bitwidth
+    weights = tensor.nbytes * 8 // bits
+    if "K" in node.attributes:
+        weights = node.attributes["K"].value * node.attributes["N"].value
+    operands = [(value, _constant(value)) for value in node.inputs]
+    tensors = [(used, kept.const_value) for used, kept in operands if used and kept and kept.const_value is not None]
+    # Half-precision scales are widened as the model loads.
+    widened = [t.size * 4 if (p := used.producer()) and p.op_type == "Cast" else t.nbytes for used, t in tensors]
+    name = str(main.name)
+    for suffix in (".codes", ".qweight", "_Q4", "_Q8", "_Bnb4", "_t", ".weight", ".MatMul", ".MatMulNBits"):
+        name = name.removesuffix(suffix)
+    identity = (tensor.location, tensor.offset) if isinstance(tensor, ir.ExternalTensor) else (part, main.name)
+    layer = Layer(name=name, weights=weights, bits=bits, block=node.attributes.get_int("block_size"))
+    return Use(layer, identity, part, is_product, sum(widened))
+
+
+def uses(folder: Path) -> list[Use]:
+    models = Package.open(folder).models.items()
+    return [use for part, model in models for node in model.graph if (use := _use(part, node))]
+
+
+def bytes_per_token(folder: Path, expert_share: float = 1.0) -> int:
+    """The weights that a decoding step reads: the head counted, the embedding lookup left out."""
+    read = [use for use in uses(folder) if use.is_product and use.part == "decoder"]
+    return round(sum(use.read_bytes * (expert_share if "experts" in use.layer.name else 1) for use in read))
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def describe(folder: Path, parameters: int) -> dict[str, Any]:
+    """`parameters` is the source's count, so that weights stored twice show as waste."""
+    distinct = {use.identity: use for use in uses(folder)}.values()
+    size = layout.weight_bytes(folder)
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {
+        "size_bytes": size,
+        "bits_per_weight": 8 * size / (parameters or sum(use.layer.weights for use in distinct)),
+        "layers": [use.layer.model_dump() for use in distinct],
+        "files": {path.relative_to(folder).as_posix(): sha256(path) for path in files},
+    }

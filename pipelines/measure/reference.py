@@ -1,0 +1,49 @@
+"""What the source does with a fixed probe, saved for the checks to compare with."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from pipelines.job import Job
+from pipelines.runtime import models
+from pipelines.runtime.tokenizer import chat_tokens, load_tokenizer, stop_tokens
+
+PROBE_TOKENS = 256
+_PROBE = (
+    "Olives are picked in late autumn, when the fruit turns from green to purple. They are washed, crushed into a "
+    "paste and pressed within a day, because the oil loses its flavour if they wait. A mature tree gives about 20 "
+    "kilograms of fruit, and it takes five kilograms to make one litre of oil, so a grove of 150 trees fills some 600 "
+    "bottles in a good year.\n\nQuestion: Which of these countries does not border the Mediterranean Sea?\nA. Spain\n"
+    "B. Greece\nC. Portugal\nD. Tunisia\nAnswer: C\n\ndef litres(trees, kilograms_per_tree=20):\n"
+    '    """Return the oil that a grove yields."""\n    return trees * kilograms_per_tree / 5\n\n'
+    "The miller wrote to his sister in Lyon: « La récolte est bonne cette année, mais il a beaucoup plu. » She "
+    "answered that she would come by train on Friday, stay until the last barrel was sealed, and bring her two "
+    "children, who had never seen the old stone wheel turn. When they arrived, the yard was full of baskets, and the "
+    "air smelled of cut grass and pepper. Nobody slept much that week, and nobody minded."
+)
+_SPELLINGS = ("Hello, world!", "It costs $1,234.56 (or 17% less).", "naïve café, 東京 and 🫒", "if x:\n    y += 1")
+
+
+def text(job: Job) -> dict[str, Any]:
+    folder, remote = job.model(), job.trust_remote_code
+    tokenizer = load_tokenizer(folder, trust_remote_code=remote)
+    decoder = models.open_decoder(folder, job.scratch, trust_remote_code=remote, lean=True)
+    tokens = tokenizer.encode(_PROBE)[: min(PROBE_TOKENS, decoder.context_length - 1)]
+    np.save(job.output / "logits.npy", decoder.logits(tokens, len(tokens)))
+    prompt = chat_tokens(tokenizer, [{"role": "user", "content": "What is the capital of France?"}])
+    spellings = {sample: tokenizer.encode(sample, add_special_tokens=False) for sample in (*_SPELLINGS, _PROBE)}
+    if tokenizer.chat_template:
+        turn = [{"role": "user", "content": "Hello"}]
+        chat = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
+        spellings[chat] = tokenizer.encode(chat, add_special_tokens=False)
+    probe = {
+        "tokens": tokens,
+        "prompt": prompt,
+        "parameters": decoder.parameters,
+        "spellings": spellings,
+        "marks": sorted(set(tokenizer.encode("a")) - set(tokenizer.encode("a", add_special_tokens=False))),
+        "stop_tokens": stop_tokens(folder, trust_remote_code=remote),
+    }
+    (job.output / "probe.json").write_text(json.dumps(probe), encoding="utf-8")
+    return {}

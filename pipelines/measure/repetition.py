@@ -1,0 +1,53 @@
+"""A short conversation, to see whether a build falls into loops."""
+
+import re
+from itertools import groupby
+from typing import Any
+
+from pipelines import job as jobs
+from pipelines.job import Job
+from pipelines.record import Repetition, Turn
+
+PROMPTS = (
+    "Explain in a few sentences why the sky is blue.",
+    "Now say it again for a five-year-old.",
+    "Thanks. Suggest three things to do on a rainy day.",
+)
+_REPLY_TOKENS = 96
+_MORE_REPEATS = 0.15
+_LOOP_WORDS = 4
+
+
+def describe(prompt: str, reply: str) -> Turn:
+    words = re.findall(r"\w+", reply.lower())
+    grams = list(zip(words, words[1:], words[2:], words[3:], strict=False))
+    return Turn(
+        prompt=prompt,
+        reply=reply,
+        repeated_4grams=1 - len(set(grams)) / len(grams) if grams else 0.0,
+        longest_word_run=max((len(list(run)) for _, run in groupby(words)), default=0),
+    )
+
+
+def is_worse(variant: Repetition, baseline: Repetition) -> bool:
+    """Small models repeat themselves unquantized too, so only what goes beyond the baseline counts."""
+    repeats = [max(turn.repeated_4grams for turn in side.turns) for side in (variant, baseline)]
+    runs = [max(turn.longest_word_run for turn in side.turns) for side in (variant, baseline)]
+    return repeats[0] > repeats[1] + _MORE_REPEATS or runs[0] > max(runs[1], _LOOP_WORDS - 1)
+
+
+def run(job: Job) -> dict[str, Any]:
+    from pipelines.runtime import models
+    from pipelines.runtime.tokenizer import chat_tokens, load_tokenizer
+
+    model = models.open_generator(job.model(), job.scratch, trust_remote_code=job.trust_remote_code)
+    tokenizer = load_tokenizer(job.model("source"), trust_remote_code=job.trust_remote_code)
+    messages, turns = [], []
+    for prompt in PROMPTS:
+        messages.append({"role": "user", "content": prompt})
+        tokens = chat_tokens(tokenizer, messages)[-(model.context_length - _REPLY_TOKENS) :]
+        reply = tokenizer.decode(list(model.generate(tokens, _REPLY_TOKENS)), skip_special_tokens=True)
+        messages.append({"role": "assistant", "content": reply})
+        turns.append(describe(prompt, reply).model_dump())
+        jobs.progress(len(turns) / len(PROMPTS))
+    return model.stamp | {"turns": turns}

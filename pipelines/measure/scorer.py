@@ -1,0 +1,162 @@
+"""An lm-eval model over any `Decoder`. It tokenises and scores as lm-eval's `hf` model does."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import jinja2
+import numpy as np
+from lm_eval.api.model import TemplateLM
+from lm_eval.models.utils import normalize_gen_kwargs
+from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
+
+from pipelines.measure.answers import Answers
+from pipelines.runtime.decoder import Decoder, log_softmax
+
+Tokens = tuple[int, ...]
+_ROLLING_WINDOW = 2048
+_LOGIT_ROWS = 256
+_GENERATED = 256
+_SHARED_PREFIX = 12  # Sequences that start with this many equal tokens go to the same lane.
+
+
+class Scorer(TemplateLM):  # type: ignore[misc]
+    def __init__(
+        self, decoder: Decoder, tokenizer: Any, answers: Answers | None = None, stop_tokens: Sequence[int] = ()
+    ) -> None:
+        super().__init__()
+        self.tokenizer = tokenizer
+        self.max_length = decoder.context_length
+        self.seconds = 0.0  # Spent on the answers given so far, whenever they were computed.
+        self.computed = 0
+        self.on_answer: Callable[[], None] = lambda: None
+        self._lanes = decoder.lanes()
+        self._answers = answers
+        self._stops = {*stop_tokens, tokenizer.eos_token_id}
+        self._start = tokenizer.decode(self.prefix_token_id)
+
+    @property
+    def eot_token_id(self) -> int:
+        return int(self.tokenizer.eos_token_id)
+
+    @property
+    def prefix_token_id(self) -> int:
+        start = self.tokenizer.bos_token_id
+        return self.eot_token_id if start is None else int(start)
+
+    @property
+    def tokenizer_name(self) -> str:
+        return "source"
+
+    def tok_encode(self, string: str, add_special_tokens: bool | None = None, **_: Any) -> list[int]:
+        if add_special_tokens is None:
+            add_special_tokens = not string.startswith(self._start)
+        return list(self.tokenizer.encode(string, add_special_tokens=add_special_tokens, verbose=False))
+
+    def apply_chat_template(self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True) -> str:
+        options = {"add_generation_prompt": add_generation_prompt, "continue_final_message": not add_generation_prompt}
+        try:
+            return str(self.tokenizer.apply_chat_template(chat_history, tokenize=False, **options))
+        except jinja2.TemplateError:  # Some templates refuse a system message.
+            turns = [turn for turn in chat_history if turn["role"] != "system"]
+            return str(self.tokenizer.apply_chat_template(turns, tokenize=False, **options))
+
+    def _remembered(self, request: Any, compute: Callable[[], Any], lanes: int = 1) -> tuple[Any, float, bool]:
+        """The answer, its share of the wall time, and whether it is new."""
+        known = self._answers.get(request) if self._answers else None
+        if not known:
+            started = time.perf_counter()
+            answer, seconds = compute(), (time.perf_counter() - started) / lanes
+            if self._answers:
+                self._answers.put(request, answer, seconds)
+        self.on_answer()
+        return (*known, False) if known else (answer, seconds, True)
+
+    def _loglikelihood_tokens(self, requests: list[Any], **_: Any) -> list[tuple[float, bool]]:
+        # The choices of one question differ only in their last token, so one pass scores them all.
+        pairs = [(tuple((context + ending)[-(self.max_length + 1) : -1]), tuple(ending)) for _, context, ending in requests]
+        endings: dict[Tokens, set[Tokens]] = defaultdict(set)
+        for inputs, ending in pairs:
+            if ending:
+                endings[inputs].add(ending)
+        work: SimpleQueue[list[Tokens]] = SimpleQueue()
+        groups = [list(group) for _, group in groupby(sorted(endings), key=lambda inputs: inputs[:_SHARED_PREFIX])]
+        share = -(-len(endings) // (4 * len(self._lanes))) if len(self._lanes) > 1 else len(endings)
+        for group in groups:
+            for start in range(0, len(group), share):
+                work.put(group[start : start + share])
+        outcomes: dict[Tokens, tuple[Any, float, bool]] = {}
+
+        def drain(lane: Decoder) -> None:
+            while True:
+                try:
+                    group = work.get_nowait()
+                except Empty:
+                    return
+                for inputs in group:
+                    wanted = sorted(endings[inputs])
+                    score = lambda: _score(lane, inputs, wanted)  # noqa: B023, E731
+                    outcomes[inputs] = self._remembered([inputs, wanted], score, len(self._lanes))
+
+        with ThreadPoolExecutor(len(self._lanes)) as pool:
+            list(pool.map(drain, self._lanes))
+        self.seconds += sum(seconds for _, seconds, _ in outcomes.values())
+        self.computed += sum(new for _, _, new in outcomes.values())
+        scores = {
+            (inputs, ending): (score, greedy)
+            for inputs, (answer, _, _) in outcomes.items()
+            for ending, (score, greedy) in zip(sorted(endings[inputs]), answer, strict=True)
+        }
+        return [scores[pair] if pair[1] else (0.0, True) for pair in pairs]
+
+    def loglikelihood_rolling(self, requests: list[Any], disable_tqdm: bool = False) -> list[float]:
+        def total(text: str) -> float:
+            length = min(self.max_length, _ROLLING_WINDOW)
+            windows = get_rolling_token_windows(self.tok_encode(text), self.prefix_token_id, length, context_len=1)
+            return sum(score for score, _ in self._loglikelihood_tokens([(None, *make_disjoint_window(w)) for w in windows]))
+
+        return [total(request.args[0]) for request in requests]
+
+    def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[str]:
+        """Always greedy, whatever the task asks, so that two builds differ only by their weights."""
+        replies = {}
+        for index, request in sorted(enumerate(requests), key=lambda pair: pair[1].args[0]):
+            settings = normalize_gen_kwargs(request.args[1], _GENERATED)
+            count = min(settings["max_gen_toks"], self.max_length - 1)
+            prompt = self.tok_encode(request.args[0])[-(self.max_length - count) :] or [self.prefix_token_id]
+            question = (prompt, count, [text for text in settings["until"] if text])
+            replies[index], seconds, _ = self._remembered(question, lambda: self._generate(*question))  # noqa: B023
+            self.seconds += seconds
+        return [replies[index] for index in range(len(requests))]
+
+    def _generate(self, prompt: list[int], count: int, until: list[str]) -> str:
+        reply: list[int] = []
+        text = ""
+        while len(reply) < count and not any(stop in text for stop in until):
+            token = int(self._lanes[0].logits(prompt + reply, 1)[0].argmax())
+            if token in self._stops:
+                break
+            reply.append(token)
+            text = self.tokenizer.decode(reply, skip_special_tokens=True)
+        for stop in until:
+            text = text.split(stop)[0]
+        return text
+
+
+def _score(decoder: Decoder, inputs: Tokens, endings: list[Tokens]) -> list[tuple[float, bool]]:
+    """Each ending's log-likelihood, and whether it is the greedy continuation. Few logits are held at a time."""
+    longest = min(max(map(len, endings)), len(inputs))
+    totals, greedy = np.zeros(len(endings)), np.ones(len(endings), bool)
+    for start in range(0, longest, _LOGIT_ROWS):
+        rows = min(_LOGIT_ROWS, longest - start)
+        scores = log_softmax(decoder.logits(inputs[: len(inputs) - longest + start + rows], rows))
+        for index, ending in enumerate(endings):
+            targets = np.array(((-1,) * longest + ending)[-longest:][start : start + rows])
+            used = np.flatnonzero(targets >= 0)
+            totals[index] += scores[used, targets[used]].sum(dtype=np.float64)
+            greedy[index] &= (scores[used].argmax(-1) == targets[used]).all()
+    return list(zip(totals.tolist(), greedy.tolist(), strict=True))

@@ -1,0 +1,133 @@
+"""Timing generation. The supervisor gives this stage a fresh process and the machine to itself."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import psutil
+
+from pipelines import job as jobs
+from pipelines import machine
+from pipelines.job import Job
+from pipelines.measure import inventory
+from pipelines.record import Timing
+from pipelines.runtime import layout, models, providers
+from pipelines.runtime.decoder import is_onnx
+
+GENERATED = 32
+REPEATS = 3
+_MOST_REPEATS = 9
+_SETTLE_S = 3.0  # A quick model repeats for this long, up to the most repeats.
+_NOISY_SPREAD = 0.15
+_NOISY_NEIGHBOURS = 0.15  # Of the cores, used by other processes.
+
+
+def untimed_reason(folder: Path) -> str | None:
+    if not is_onnx(folder):
+        return None
+    backend = layout.backend_of(layout.read_config(folder))
+    if providers.choose(folder).name != backend:
+        return f"No speed figure: this machine has no {backend} hardware, so it was scored on the CPU."
+    return None
+
+
+class Neighbours:
+    """How much of the machine other processes used since this was made."""
+
+    def __init__(self) -> None:
+        self._start = self._read()
+
+    @staticmethod
+    def _read() -> tuple[float, float]:
+        times = psutil.cpu_times()
+        busy = times.user + times.system + times.nice + getattr(times, "steal", 0.0)
+        return time.perf_counter(), busy - time.process_time()
+
+    def intruded(self) -> bool:
+        (before, busy_before), (now, busy_now) = self._start, self._read()
+        return busy_now - busy_before > 0.05 + _NOISY_NEIGHBOURS * machine.cores() * (now - before)
+
+
+def _once(model: models.Generator, prompt: list[int]) -> tuple[float, float]:
+    """Seconds to the first token, and tokens per second after it."""
+    started = time.perf_counter()
+    arrivals = [time.perf_counter() for _ in model.generate(prompt, GENERATED, stop=False)]
+    return arrivals[0] - started, (len(arrivals) - 1) / (arrivals[-1] - arrivals[0])
+
+
+def _timing(model: models.Generator, length: int, warm_up: bool) -> tuple[Timing, list[tuple[float, float]]]:
+    prompt = np.random.default_rng(length).integers(100, 400, length).tolist()
+    if warm_up:
+        _once(model, prompt)
+    neighbours, started = Neighbours(), time.perf_counter()
+    samples: list[tuple[float, float]] = []
+    while len(samples) < REPEATS or (len(samples) < _MOST_REPEATS and time.perf_counter() - started < _SETTLE_S):
+        samples.append(_once(model, prompt))
+    prefill, decode = [length / first for first, _ in samples], [rate for _, rate in samples]
+    spread = max(float(np.subtract(*np.percentile(rates, [75, 25]))) / median(rates) for rates in (prefill, decode))
+    timing = Timing(
+        prompt_tokens=length,
+        time_to_first_token_s=median(first for first, _ in samples),
+        prefill_tokens_per_s=median(prefill),
+        prefill_range=(min(prefill), max(prefill)),
+        decode_tokens_per_s=median(decode),
+        decode_range=(min(decode), max(decode)),
+        noisy=spread > _NOISY_SPREAD or neighbours.intruded(),
+    )
+    return timing, samples
+
+
+def _device_memory_bytes() -> int | None:
+    """What the driver says this process holds. The runtimes' allocators keep their peak until exit."""
+    query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]
+    rows = (line.split(", ") for line in subprocess.run(query, capture_output=True, text=True).stdout.splitlines())
+    return next((int(row[1]) << 20 for row in rows if row[0] == str(os.getpid()) and row[1].isdigit()), None)
+
+
+def _measure(job: Job, load: Callable[[], Any], bytes_per_token: Callable[[Any], int]) -> dict[str, Any]:
+    started = time.perf_counter()
+    model = load()
+    load_s = time.perf_counter() - started
+    lengths = list(dict.fromkeys(min(n, model.context_length - GENERATED) for n in job.options["prompt_lengths"]))
+    timings, samples = [], {}
+    for length in lengths:
+        timing, samples[length] = _timing(model, length, warm_up=not timings)
+        timings.append(timing)
+        jobs.progress(len(timings) / len(lengths))
+    (job.output / "samples.json").write_text(json.dumps(samples))
+    peak, read = machine.peak_memory_bytes(), bytes_per_token(model)
+    figures = {
+        "generated_tokens": GENERATED,
+        "repeats": len(samples[lengths[0]]),
+        "load_s": load_s,
+        "peak_memory_bytes": peak,
+        "device_memory_bytes": _device_memory_bytes() if model.stamp["ran_on"] == "cuda" else None,
+        "bytes_per_token": read,
+        "bandwidth_bytes_per_s": read * timings[0].decode_tokens_per_s,
+        "lengths": [timing.model_dump() for timing in sorted(timings, key=lambda timing: timing.prompt_tokens)],
+    }
+    return {"speed": model.stamp | timings[0].model_dump() | figures}
+
+
+def run(job: Job) -> dict[str, Any]:
+    folder = job.model()
+    if reason := untimed_reason(folder):
+        return {"speed": None, "note": reason}
+    if is_onnx(folder):
+        from pipelines.runtime.genai import GenaiModel
+
+        provider, share = providers.choose(folder), job.options["expert_share"]
+        return _measure(job, lambda: GenaiModel(folder, provider), lambda _: inventory.bytes_per_token(folder, share))
+
+    from pipelines.runtime.torch_model import TorchModel
+
+    precision = job.options.get("precision") or models.baseline_precision(folder)
+    settings = {"compiled": bool(job.options.get("compiled")), "trust_remote_code": job.trust_remote_code}
+    result = _measure(job, lambda: TorchModel(folder, precision=precision, **settings), TorchModel.bytes_per_token)
+    return result | ({} if precision == "fp32" else {"note": f"The baseline was timed in {precision}."})

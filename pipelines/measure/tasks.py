@@ -1,0 +1,48 @@
+"""Any other lm-eval task, by name."""
+
+from typing import Any
+
+from lm_eval import simple_evaluate
+from lm_eval.tasks import TaskManager
+
+from pipelines.errors import Failed
+from pipelines.job import Job
+from pipelines.measure import statistics
+from pipelines.measure.mmlu import open_scorer
+
+
+def run(job: Job) -> dict[str, Any]:
+    options = job.options
+    scorer, stamp = open_scorer(job, parallel=False)
+    try:
+        outcome = simple_evaluate(
+            scorer,
+            tasks=options["tasks"],
+            limit=options["limit"],
+            num_fewshot=options["shots"] or None,
+            apply_chat_template=options["chat_template"],
+            task_manager=TaskManager(include_path=options["task_path"]),
+            bootstrap_iters=1000,
+            log_samples=False,
+        )
+    except (ConnectionError, FileNotFoundError) as error:
+        raise Failed(f"A task's data set can't be fetched ({error}); use --task-path for one on local files.") from error
+
+    scores = []
+    for task, metrics in outcome["results"].items():
+        if task not in outcome["n-samples"]:  # A group; its members are listed themselves.
+            continue
+        samples = outcome["n-samples"][task]["effective"]
+        for key, value in metrics.items():
+            metric, comma, view = key.partition(",")
+            if not comma or metric.endswith("_stderr") or not isinstance(value, int | float):
+                continue
+            error = metrics.get(f"{metric}_stderr,{view}")
+            interval = None
+            if metric in {"acc", "acc_norm", "exact_match"}:
+                interval = statistics.wilson(round(value * samples), samples)
+            elif isinstance(error, float):
+                interval = (value - statistics.Z * error, value + statistics.Z * error)
+            name = metric if view == "none" else f"{metric} ({view})"
+            scores.append(stamp | {"task": task, "metric": name, "value": value, "interval": interval, "samples": samples})
+    return {"tasks": scores}

@@ -1,0 +1,125 @@
+"""Someone else's Olive workflow: refusing what could run code or write elsewhere, and fitting the rest to the model."""
+
+import copy
+from collections.abc import Iterator
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Any
+
+from pipelines.errors import Refused
+from pipelines.plan import catalog, recipes, shapes
+from pipelines.record import Source
+from pipelines.spec import IMPORTED, RunSpec, Variant
+
+_OURS = ("PressBlockQuantization", "PressCalibratedQuantization", "PressSelectiveMixedPrecision", "PressGptq")
+_STOCK = ("Rtn", "GraphSurgeries", "OnnxKQuantQuantization", "OnnxBnb4Quantization", "OnnxBlockWiseRtnQuantization")
+_RUN_AS = {name.lower(): name for name in (*_OURS, *_STOCK, *recipes.EXPORTERS)} | {
+    name.lower(): f"Press{name}" for name in ("ModelBuilder", "MobiusBuilder", "SelectiveMixedPrecision", "Gptq")
+}
+_RUNS_CODE = {"user_script", "script_dir", "model_script", "trust_remote_code", "hf_remote", "attn_implementation"}
+_RUNS_CODE |= {"model_loader", "dummy_inputs_func", "python_environment_path"}
+_TOUCHES_FILES = {"packaging_config", "cache_config", "adapter_path", "external_data_name", "filename", "hf_token"}
+_TOUCHES_FILES |= {"kv_cache_scale_file", "test_model_path"}
+_OWN_FOLDERS = {"output_dir", "cache_dir"}
+
+
+def _keys(value: Any, path: str = "") -> Iterator[tuple[str, str, Any]]:
+    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for key, item in items:
+        yield f"{path}{key}", str(key).lower(), item
+        yield from _keys(item, f"{path}{key}.")
+
+
+def screen(workflow: dict[str, Any]) -> None:
+    for path, key, value in _keys(workflow):
+        if key in _RUNS_CODE and value:
+            raise Refused(f"The workflow's {path} would run code on this machine; remove that key.")
+        if key in _TOUCHES_FILES and value:
+            raise Refused(f"The workflow's {path} would use files outside its run; remove that key.")
+        if key in _OWN_FOLDERS and value:
+            places = (PurePosixPath(str(value)), PureWindowsPath(str(value)))
+            if str(value).startswith("~") or any(place.anchor or ".." in place.parts for place in places):
+                raise Refused(f"The workflow's {path} would write outside its run; remove that key or make it relative.")
+        is_system = key == "type" and (path.startswith("systems.") or path.split(".")[-2:-1] in (["target"], ["host"]))
+        if is_system and str(value).lower() != "localsystem":
+            raise Refused(f"The workflow's {path} is {value}, which would run code elsewhere; use LocalSystem.")
+    if str(_flat(workflow.get("input_model"), "input_model").get("type", "HfModel")).lower() != "hfmodel":
+        raise Refused("The workflow's input_model.type must be HfModel; measure a built folder with `olive-press run`.")
+
+
+def _flat(entry: Any, path: str) -> dict[str, Any]:
+    """Olive takes an entry's options beside its type, or under `config`."""
+    entry = entry[0] if isinstance(entry, list) and len(entry) == 1 else entry
+    if not isinstance(entry, dict) or not isinstance(entry.get("config", {}), dict):
+        raise Refused(f"The workflow's {path} is missing or not an object; check that this is an Olive workflow.")
+    return {key: value for key, value in entry.items() if key != "config"} | dict(entry.get("config", {}))
+
+
+def model_of(workflow: dict[str, Any]) -> str:
+    return str(_flat(workflow.get("input_model"), "input_model").get("model_path") or "")
+
+
+def _backend(workflow: dict[str, Any]) -> str:
+    target = workflow.get("target") or (workflow.get("engine") or {}).get("target")
+    system = (workflow.get("systems") or {}).get(target) if isinstance(target, str) else target
+    values = [(key, value) for _, key, value in _keys(system)]
+    for provider in (value for _, value in values if str(value).endswith("ExecutionProvider") and isinstance(value, str)):
+        backend = next((name for name, known in recipes.PROVIDERS.items() if known == provider), None)
+        if not backend:
+            raise Refused(f"The workflow targets {provider}; change it to the CPU, CUDA or WebGPU provider.")
+        return backend
+    return "cuda" if ("device", "gpu") in values else "cpu"
+
+
+def adapt(spec: RunSpec, source: Source) -> tuple[list[tuple[Variant, dict[str, Any]]], list[str]]:
+    """The variant that `spec.workflow` builds, none if it only evaluates, and notes on what had to change."""
+    assert spec.workflow is not None
+    screen(spec.workflow)
+    if source.format != "pytorch":
+        raise Refused("A workflow starts from a PyTorch model; give --model the source of that ONNX folder.")
+    notes = []
+    if "evaluators" in spec.workflow:
+        notes.append("The workflow's own evaluators were not run; it is measured like any other variant.")
+    passes: recipes.Passes = {}
+    for name, entry in _flat(spec.workflow.get("passes") or {}, "passes").items():
+        step = copy.deepcopy(_flat(entry, f"passes.{name}"))
+        if not (kind := _RUN_AS.get(str(step.get("type")).lower())):
+            raise Refused(f"The workflow's passes.{name}.type is {step.get('type')}, which is not run here; see docs/recipes.md.")
+        step["type"] = kind
+        notes += _fit_to_model(step, spec, source)
+        if step.get("surgeries") != []:
+            passes[name] = step
+    if not passes:
+        return [], notes
+    if sum(step["type"] in recipes.EXPORTERS for step in passes.values()) != 1:
+        raise Refused("The workflow's passes must export the model once; add one ModelBuilder or MobiusBuilder pass.")
+    backend = _backend(spec.workflow)
+    if spec.backend not in {(), (backend,)}:
+        raise Refused(f"The workflow targets {backend}; leave out --backend, or change its execution provider.")
+    variant = Variant.model_validate({"backend": backend, "precision": IMPORTED})
+    return [(variant, recipes.wrap(spec, source, backend, passes))], list(dict.fromkeys(notes))
+
+
+def _fit_to_model(step: dict[str, Any], spec: RunSpec, source: Source) -> Iterator[str]:
+    kind = step["type"]
+    if kind in recipes.EXPORTERS and kind != (exporter := catalog.load().families[source.family].exporter):
+        precision = step.get("precision", "fp32")
+        step.clear()
+        step.update(type=exporter, precision=precision)
+        yield f"{source.name} is exported by {exporter}, in place of the workflow's exporter."
+    if step.get("extra_options", {}).get("shared_embeddings") and not shapes.is_tied(source):
+        del step["extra_options"]["shared_embeddings"]
+    if kind in {"PressGptq", "PressSelectiveMixedPrecision"}:
+        step.pop("data_config", None)
+        step.update(recipes.calibration_options(spec, kind))
+        yield f"It is calibrated on this run's text, at {spec.effort} effort."
+    if kind == "PressCalibratedQuantization":
+        step.update(source="$source", calibration="$calibration")
+    if isinstance(wanted := step.get("group_size"), int) and (fitting := shapes.group_size(source, wanted)):
+        if any(inputs % wanted for _, inputs in shapes.layer_matrices(source)):
+            step["group_size"] = fitting
+            yield f"Group size {wanted} doesn't divide this model's widths, so {fitting} is used."
+    if kind == "GraphSurgeries" and not shapes.is_tied(source):
+        kept = [s for s in step.get("surgeries", []) if str(s.get("surgeon")).lower() != "tiewordembeddings"]
+        if kept != step.get("surgeries"):
+            step["surgeries"] = kept
+            yield "TieWordEmbeddings was left out, because this model's embeddings are not tied."

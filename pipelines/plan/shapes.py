@@ -1,0 +1,80 @@
+"""What a model's config says about its matrices."""
+
+from typing import Any
+
+from pipelines.record import Source
+
+_GROUP_SIZES = (128, 64, 32, 16)
+_GRAPH_BYTES_PER_LAYER = 13_000  # An upper bound on nodes and names, quantized operators included.
+
+
+def text_config(source: Source) -> dict[str, Any]:
+    config: dict[str, Any] = source.config.get("text_config") or source.config
+    return config
+
+
+def is_tied(source: Source) -> bool:
+    """An old config.json leaves out what was then transformers' default, and families differ in today's."""
+    default = source.family in {"smollm3", "gemma4", "whisper"}
+    return bool(source.config.get("tie_word_embeddings", text_config(source).get("tie_word_embeddings", default)))
+
+
+def width(source: Source) -> int:
+    return int(text_config(source).get("hidden_size") or source.config.get("d_model") or 1024)
+
+
+def layers(source: Source) -> int:
+    return int(text_config(source).get("num_hidden_layers") or 1)
+
+
+def vocabulary(source: Source) -> int:
+    return int(text_config(source).get("vocab_size") or 32_000)
+
+
+def _head_size(source: Source) -> int:
+    config = text_config(source)
+    return int(config.get("head_dim") or width(source) // config.get("num_attention_heads", 1))
+
+
+def layer_matrices(source: Source) -> list[tuple[int, int]]:
+    """(outputs, inputs) of QKV, the attention's output, gate, up and down."""
+    config, hidden = text_config(source), width(source)
+    heads, inner = config.get("num_attention_heads", 1), config.get("intermediate_size", 4 * hidden)
+    queries, keys = heads * _head_size(source), (config.get("num_key_value_heads") or heads) * _head_size(source)
+    return [(queries + 2 * keys, hidden), (hidden, queries), (inner, hidden), (inner, hidden), (hidden, inner)]
+
+
+def group_size(source: Source, wanted: int) -> int | None:
+    """The largest group up to `wanted` that divides every input width."""
+    widths = [inputs for _, inputs in layer_matrices(source)]
+    return next((size for size in _GROUP_SIZES if size <= wanted and not any(n % size for n in widths)), None)
+
+
+def expert_share(source: Source) -> float:
+    config = text_config(source)
+    return float(config["top_k_experts"] / config["num_experts"]) if config.get("enable_moe_block") else 1.0
+
+
+def rope_bytes(source: Source, float_bytes: int) -> int:
+    config = text_config(source)
+    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    tables = 2 if source.family in {"olmo3", "gemma4"} or "long_factor" in rope else 1
+    return int(tables * config.get("max_position_embeddings", 0) * _head_size(source) * float_bytes)
+
+
+def smallest_bytes(source: Source, float_bytes: int) -> int | None:
+    """A size that `--fit` can always reach. None for Gemma, whose layers differ; its pass works that out."""
+    if source.family == "gemma4":
+        return None
+
+    def at_four_bits(rows: int, inputs: int) -> int:
+        block = next((size for size in (128, 64) if inputs % size == 0), 32)
+        blocks = -(-inputs // block)
+        return rows * (blocks * (block // 2 + 2) + -(-blocks // 2))
+
+    table = (vocabulary(source), width(source))
+    # Nothing measures what rounding an embedding of its own costs, so it keeps 8 bits.
+    tables = at_four_bits(*table) * (1 if is_tied(source) else 3)
+    vectors = 6 * width(source) * float_bytes
+    layer = sum(at_four_bits(*shape) for shape in layer_matrices(source)) + vectors + _GRAPH_BYTES_PER_LAYER
+    return tables + (layers(source) * layer) + rope_bytes(source, float_bytes) + 2 * _GRAPH_BYTES_PER_LAYER

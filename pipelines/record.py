@@ -1,0 +1,255 @@
+"""The result record: all that is known about a run. Its keys are public, so they are only ever added to."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from pipelines.spec import RunSpec
+
+Status = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
+ACTIVE: tuple[Status, ...] = ("queued", "running")
+Interval = tuple[float, float]
+
+
+class Source(BaseModel):
+    """The model a run starts from, as inspected before any weights are fetched."""
+
+    name: str  # For people and model cards: the Hub id, or a folder's own name.
+    location: str  # The Hub id or the absolute path.
+    on_hub: bool
+    subfolder: str = ""
+    revision: str
+    files: dict[str, int]  # Name -> bytes.
+    format: Literal["pytorch", "onnx"]
+    task: Literal["text", "speech"]
+    family: str
+    config: dict[str, Any]
+    parameters: int
+    weight_bytes: int
+    backend: str | None = None  # For an ONNX folder: what it was built for,
+    precision: str | None = None  # and fp32, fp16, bf16 or "quantized".
+    gated: bool = False
+    licence: dict[str, Any] = {}
+
+
+class Data(BaseModel):
+    """Questions, text or audio that a run uses."""
+
+    name: str
+    fingerprint: str
+    note: str | None = None
+    available: int = 0
+
+
+class Tally(BaseModel):
+    questions: int
+    correct: int
+
+
+class Difference(BaseModel):
+    """Paired with the baseline on the same questions. Fractions, not points."""
+
+    delta: float
+    interval: Interval
+    standard_error: float
+    lost: int
+    gained: int
+    flips: float
+    p_value: float
+
+
+class Measured(BaseModel):
+    ran_on: str
+    hardware: str
+
+
+class Mmlu(Measured):
+    questions: int
+    correct: int
+    accuracy: float
+    interval: Interval
+    chance: float
+    seconds: float
+    subjects: dict[str, Tally]
+    categories: dict[str, Tally]
+    source: str
+    shots: int
+    chat_template: bool
+    protocol: str  # Equal only for the same questions, asked the same way.
+    chosen: str  # One letter per question, in the sample's order,
+    expected: str  # and the right ones.
+    difference: Difference | None = None
+
+
+class Drift(Measured):
+    kl: float
+    kl_interval: Interval | None = None
+    top1: float
+    perplexity: float
+    perplexity_ratio: float
+    tokens: int
+    source: str
+    protocol: str
+
+
+class Timing(BaseModel):
+    prompt_tokens: int
+    time_to_first_token_s: float
+    prefill_tokens_per_s: float
+    prefill_range: Interval
+    decode_tokens_per_s: float
+    decode_range: Interval
+    noisy: bool
+
+
+class Speed(Timing, Measured):
+    """The first prompt length's figures, with every length under `lengths`."""
+
+    generated_tokens: int
+    repeats: int
+    load_s: float
+    peak_memory_bytes: int
+    device_memory_bytes: int | None = None
+    bytes_per_token: int
+    bandwidth_bytes_per_s: float
+    lengths: list[Timing]
+
+
+class PytorchRow(BaseModel):
+    name: str
+    speed: Speed | None = None
+    error: str | None = None
+
+
+class Turn(BaseModel):
+    prompt: str
+    reply: str
+    repeated_4grams: float
+    longest_word_run: int
+
+
+class Repetition(Measured):
+    turns: list[Turn]
+    worse_than_baseline: bool | None = None
+
+
+class TaskScore(Measured):
+    task: str
+    metric: str
+    value: float
+    interval: Interval | None
+    samples: int
+
+
+class Speech(Measured):
+    wer: float
+    interval: Interval | None
+    errors: int
+    words: int
+    clips: int
+    clip_errors: list[int]
+    clip_words: list[int]
+    audio_s: float
+    rtfx: float | None
+    rtfx_range: Interval | None = None
+    source: str
+    protocol: str
+
+
+class Check(BaseModel):
+    name: str
+    passed: bool
+    detail: str
+
+
+class Layer(BaseModel):
+    name: str
+    weights: int
+    bits: int
+    block: int | None = None
+
+
+class Verdict(BaseModel):
+    outcome: Literal["within", "worse", "undecided"]
+    basis: Literal["mmlu", "drift", "wer"]
+    text: str
+    more_questions: int | None = None
+
+
+class Result(BaseModel):
+    """The baseline, or one variant."""
+
+    backend: str
+    precision: str
+    status: Status = "queued"
+    error: str | None = None
+    path: str | None = None
+    size_bytes: int | None = None
+    ran_on: str | None = None
+    bits_per_weight: float | None = None
+    build_s: float | None = None  # Shared stages count in full for every variant that uses them.
+    check_s: float | None = None
+    peak_memory_bytes: int | None = None  # While building and checking.
+    workflow: dict[str, Any] | None = None
+    checks: list[Check] = []
+    layers: list[Layer] = []
+    files: dict[str, str] = {}  # Name -> SHA-256, as checked.
+    mmlu: Mmlu | None = None
+    drift: Drift | None = None
+    speed: Speed | None = None
+    repetition: Repetition | None = None
+    speech: Speech | None = None
+    tasks: list[TaskScore] = []
+    verdict: Verdict | None = None
+    notes: list[str] = []
+
+    @property
+    def name(self) -> str:
+        return f"{self.backend}-{self.precision}"
+
+
+class Step(BaseModel):
+    key: str
+    label: str
+    status: Status = "queued"
+    reused: bool = False
+    fraction: float = 0.0
+    estimate_s: float = 0.0
+    elapsed_s: float = 0.0
+
+
+class Recommendation(BaseModel):
+    variant: str | None
+    reason: str
+
+
+class Recorded(BaseModel):
+    """Marks an example that ships with the product: results only."""
+
+    command: str
+
+
+class Record(BaseModel):
+    id: str
+    status: Status = "queued"
+    error: str | None = None
+    created: str
+    finished: str | None = None
+    spec: RunSpec
+    source: Source
+    original: Source | None = None  # The PyTorch model that the user named beside an ONNX folder.
+    data: dict[str, Data] = {}
+    baseline: Result
+    variants: list[Result]
+    pytorch: list[PytorchRow] = []
+    recommendation: Recommendation | None = None
+    versions: dict[str, str]
+    hardware: dict[str, Any]
+    seeds: dict[str, int] = Field(default_factory=dict)
+    steps: list[Step] = []
+    notes: list[str] = []
+    recorded: Recorded | None = None
+
+    @property
+    def results(self) -> list[Result]:
+        return [self.baseline, *self.variants]

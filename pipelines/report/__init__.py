@@ -1,0 +1,1 @@
+"""Records as verdicts, tables, figures and documents, for the page, the CLI and the model card alike."""

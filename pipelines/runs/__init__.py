@@ -1,0 +1,1 @@
+"""The store, and carrying out what it queues: supervisor, workers and executors."""

@@ -1,0 +1,1 @@
+"""One small interface over PyTorch, onnxruntime and onnxruntime-genai."""

@@ -1,0 +1,106 @@
+"""Loading a PyTorch checkpoint so that it computes in float32, in as little memory as that allows."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor, nn
+from transformers import AutoModelForCausalLM
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def checkpoint_bytes(folder: Path) -> int:
+    files = list(folder.glob("*.safetensors")) or list(folder.glob("*.bin"))
+    return sum(file.stat().st_size for file in files)
+
+
+def fits_in_float32(folder: Path, device: torch.device) -> bool:
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    return bool(2 * checkpoint_bytes(folder) < 0.5 * free)
+
+
+def load_stored(folder: Path, *, trust_remote_code: bool = False, dtype: Any = "auto") -> Any:
+    """The model with its weights as stored, which leaves them mapped from the file."""
+    config = json.loads((folder / "config.json").read_text(encoding="utf-8-sig"))
+    if config.get("quantization_config", {}).get("quant_method") == "olive":
+        from olive.model import HfModelHandler
+
+        return HfModelHandler(str(folder), load_kwargs={"torch_dtype": "float32"}).load_model().eval()
+    model, report = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=dtype, trust_remote_code=trust_remote_code, output_loading_info=True
+    )
+    if report["missing_keys"]:  # transformers fills these with random numbers, and only warns.
+        raise ValueError(f"The checkpoint has no weights for {min(report['missing_keys'])}; use a complete one.")
+    return model.eval().requires_grad_(False)
+
+
+def load_lean(folder: Path, device: torch.device, *, trust_remote_code: bool = False) -> Any:
+    """The float32 model's results from the stored weights: a matrix is widened only while it is in use."""
+    model = load_stored(folder, trust_remote_code=trust_remote_code)
+    for module in model.modules():
+        for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+            if tensor.ndim < 2 or not isinstance(module, nn.Linear | nn.Embedding):
+                tensor.data = tensor.data.to(device, torch.float32 if tensor.is_floating_point() else None)
+        if isinstance(module, nn.Linear):
+            module.forward = _widening_linear(module)  # type: ignore[method-assign]
+        elif isinstance(module, nn.Embedding):
+            module.forward = _widening_lookup(module, device)  # type: ignore[method-assign]
+    return model
+
+
+def load_float32(folder: Path, device: torch.device, *, trust_remote_code: bool = False) -> Any:
+    """For scoring, not for timing: the quickest way to the float32 model's logits that fits in memory."""
+    if not fits_in_float32(folder, device):
+        return load_lean(folder, device, trust_remote_code=trust_remote_code)
+    model = load_stored(folder, trust_remote_code=trust_remote_code, dtype=torch.float32).to(device)
+    for module in model.modules():
+        if isinstance(module, nn.Linear):
+            module.forward = _widening_linear(module)  # type: ignore[method-assign]
+    return model
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """On AMD processors oneDNN multiplies up to twice as fast as MKL, which torch would choose."""
+    if inputs.is_cpu and inputs.numel() and torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
+        return result
+    return nn.functional.linear(inputs, weight, bias)
+
+
+class _Product(torch.autograd.Function):
+    """inputs · weightᵀ in float32, keeping no widened weight for the backward pass."""
+
+    _ROWS = 2048
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor) -> Tensor:
+        context.weight = weight
+        if weight.dtype == torch.float32 and weight.device == inputs.device:
+            return linear(inputs, weight)
+        return torch.cat([linear(inputs, part.to(inputs)) for part in weight.split(_Product._ROWS)], dim=-1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        pairs = zip(gradient.split(_Product._ROWS, dim=-1), context.weight.split(_Product._ROWS), strict=True)
+        return sum(part @ rows.to(gradient) for part, rows in pairs), None
+
+
+def _widening_linear(module: nn.Linear) -> Any:
+    def forward(inputs: Tensor) -> Tensor:
+        outputs: Tensor = _Product.apply(inputs.float(), module.weight)  # type: ignore[no-untyped-call]
+        return outputs if module.bias is None else outputs + module.bias
+
+    return forward
+
+
+def _widening_lookup(module: nn.Embedding, device: torch.device) -> Any:
+    def forward(tokens: Tensor) -> Tensor:
+        rows = module.weight[tokens.to(module.weight.device)].to(device, torch.float32)
+        return rows * getattr(module, "scalar_embed_scale", 1.0)  # Gemma scales inside its table.
+
+    return forward

@@ -1,0 +1,52 @@
+"""A source model's tokenizer, chat template and stop tokens, as transformers sees them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoTokenizer
+
+
+def load_tokenizer(folder: Path, *, trust_remote_code: bool = False) -> Any:
+    return AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+
+
+def stop_tokens(folder: Path, *, trust_remote_code: bool = False) -> list[int]:
+    """The tokens that end generation, from the generation config, the model config and the tokenizer."""
+    found: list[Any] = []
+    for name in ("generation_config.json", "config.json"):
+        if (folder / name).is_file():
+            config = json.loads((folder / name).read_text(encoding="utf-8-sig"))
+            tokens = config.get("eos_token_id", (config.get("text_config") or {}).get("eos_token_id"))
+            found += tokens if isinstance(tokens, list) else [tokens]
+    found.append(load_tokenizer(folder, trust_remote_code=trust_remote_code).eos_token_id)
+    return [token for token in dict.fromkeys(found) if token is not None]
+
+
+def chat_tokens(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
+    """The prompt for the next reply: through the model's own template, or as plain dialogue without one."""
+    if tokenizer.chat_template:
+        # Reasoning models would otherwise spend a short reply on thinking aloud.
+        text = tokenizer.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
+        return list(tokenizer.encode(text, add_special_tokens=False))
+    turns = "".join(f"{message['role'].title()}: {message['content']}\n" for message in messages)
+    return list(tokenizer.encode(f"{turns}Assistant:"))
+
+
+def windows(tokenizer: Any, text: str, count: int, length: int, *, spread: bool = False) -> list[list[int]]:
+    """Up to `count` windows of `length` tokens: the first ones, or spread evenly over the text.
+
+    Each starts as the tokenizer starts any text, since some models break down without their first token.
+    """
+    plain = tokenizer.encode("a", add_special_tokens=False)
+    marked = tokenizer.encode("a")
+    start = marked[: marked.index(plain[0])]
+    enough = max(2_000_000 if spread else 0, 16 * count * length)
+    tokens = tokenizer.encode(text[:enough], add_special_tokens=False, verbose=False)
+    body = min(length - len(start), len(tokens))
+    available = len(tokens) // body
+    count = min(count, available)
+    places = [index * available // count if spread else index for index in range(count)]
+    return [start + tokens[place * body : (place + 1) * body] for place in places]

@@ -1,0 +1,137 @@
+"""Tiny random-weight checkpoints, each with the traits that make its real family hard to export."""
+
+import copy
+import functools
+from pydoc_data.topics import topics
+
+import torch
+import transformers as hf
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+VOCABULARY = 600
+WINDOW = 24
+TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m['role'] }}\n{{ m['content'] }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|image|>", "<|audio|>", "<|video|>"]
+BASE = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 128,
+    "intermediate_size": 256,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 2048,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+    "pad_token_id": 0,
+    "initializer_range": 0.06,
+}
+YARN = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 256, "rope_theta": 10000.0}
+LLAMA3 = YARN | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+LONGROPE = {
+    "rope_type": "longrope",
+    "type": "longrope",
+    "rope_theta": 10000.0,
+    "short_factor": [1.0 + i / 20 for i in range(16)],
+    "long_factor": [1.0 + i for i in range(16)],
+}
+ALTERNATING = ["sliding_attention", "full_attention"]
+GEMMA = {
+    "num_hidden_layers": 4,
+    "head_dim": 32,
+    "global_head_dim": 64,
+    "layer_types": ALTERNATING * 2,
+    "sliding_window": WINDOW,
+    "final_logit_softcapping": 30.0,
+    "vocab_size_per_layer_input": VOCABULARY,
+    "hidden_size_per_layer_input": 0,
+}
+GEMMA_EDGE = GEMMA | {"hidden_size_per_layer_input": 32, "num_kv_shared_layers": 2, "use_double_wide_mlp": True}
+GEMMA_DENSE = GEMMA | {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
+GEMMA_EXPERTS = GEMMA_DENSE | {
+    "enable_moe_block": True,
+    "num_experts": 4,
+    "top_k_experts": 2,
+    "moe_intermediate_size": 64,
+}
+
+# name -> (model type, what differs from BASE)
+TEXT_MODELS = {
+    "llama": ("llama", {"tie_word_embeddings": True}),
+    "llama-untied": ("llama", {"tie_word_embeddings": False, "rope_parameters": LLAMA3}),
+    "llama-odd-width": ("llama", {"tie_word_embeddings": True, "hidden_size": 144, "head_dim": 32,
+                                  "intermediate_size": 200}),
+    "qwen2": ("qwen2", {"use_sliding_window": True, "sliding_window": WINDOW, "max_window_layers": 1}),
+    "qwen3": ("qwen3", {"head_dim": 64, "tie_word_embeddings": True}),
+    "qwen3-yarn": ("qwen3", {"head_dim": 64, "rope_parameters": YARN}),
+    "mistral": ("mistral", {"head_dim": 16, "sliding_window": WINDOW}),
+    "phi3": ("phi3", {"sliding_window": WINDOW, "original_max_position_embeddings": 2048}),
+    "phi3-longrope": ("phi3", {"original_max_position_embeddings": 1024, "rope_parameters": LONGROPE}),
+    "smollm3": ("smollm3", {"no_rope_layer_interval": 2, "tie_word_embeddings": True}),
+    "olmo3": ("olmo3", {"layer_types": ALTERNATING, "sliding_window": WINDOW, "rope_scaling": YARN}),
+    "gemma4-dense": ("gemma4_text", GEMMA_DENSE),
+    "gemma4-experts": ("gemma4_text", GEMMA_EXPERTS),
+}
+LANGUAGE_MODELS = [*TEXT_MODELS, "gemma4-multimodal", "gemma4-vision"]
+
+
+@functools.cache
+def trained_tokenizer():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=SPECIAL,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([*list(topics.values())[:20], " A B C D" * 2000], trainer)
+    return tokenizer
+
+
+def multimodal_gemma(text, audio):
+    tower = {"hidden_size": 64, "num_hidden_layers": 1}
+    vision = {"intermediate_size": 128, "num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 32}
+    config = hf.Gemma4Config(
+        text_config=BASE | text,
+        vision_config=tower | vision | {"position_embedding_size": 256, "use_clipped_linears": audio},
+        # Mobius assumes the real tower's eight heads.
+        audio_config=tower | {"num_attention_heads": 8, "output_proj_dims": 64} if audio else None,
+        image_token_id=3,
+        audio_token_id=4,
+        video_token_id=5,
+    )
+    return hf.Gemma4ForConditionalGeneration(config)
+
+
+def save(name, folder, dtype=torch.bfloat16, seed=0):
+    """Write the tiny checkpoint `name` to `folder`, and return the folder."""
+    torch.manual_seed(seed)
+    if name in TEXT_MODELS:
+        model_type, traits = TEXT_MODELS[name]
+        config = hf.AutoConfig.for_model(model_type, **copy.deepcopy(BASE | traits))
+        model = hf.AutoModelForCausalLM.from_config(config)
+    elif name == "gemma4-multimodal":
+        model = multimodal_gemma(GEMMA_EDGE, audio=True)
+    else:
+        model = multimodal_gemma(GEMMA_EXPERTS | {"use_bidirectional_attention": "vision"}, audio=False)
+    with torch.no_grad():
+        # Norms and biases start as all ones or zeros, which would hide one that is dropped or swapped.
+        for parameter in model.parameters():
+            if parameter.ndim == 1:
+                parameter.add_(torch.randn_like(parameter) * 0.1)
+        for key, parameter in model.named_parameters():
+            # Gemma does not scale attention scores, so unit norms would make attention a chaotic argmax.
+            if name.startswith("gemma") and "q_norm" in key:
+                parameter.mul_(0.15)
+    model.to(dtype).save_pretrained(folder)
+    tokenizer = hf.GPT2Tokenizer(
+        tokenizer_object=trained_tokenizer(), bos_token=SPECIAL[1], eos_token=SPECIAL[2], pad_token=SPECIAL[0]
+    )
+    tokenizer.chat_template = TEMPLATE
+    tokenizer.save_pretrained(folder)
+    (folder / "README.md").write_text("---\nlicense: apache-2.0\n---\nRandom weights for tests.\n")
+    return folder

@@ -64,7 +64,7 @@ def cores() -> int:
         count = min(count, len(os.sched_getaffinity(0)))
     if quota := _container_limit("cpu.max"):
         count = min(count, max(1, quota[0] // quota[1]))
-    return int(count)
+    return min(int(count), int(os.environ.get("OLIVE_PRESS_CORES") or count))
 
 
 def _processor() -> str:

@@ -99,7 +99,7 @@ class RunSpec(BaseModel):
     source: Annotated[str | None, BeforeValidator(clean_model)] = None
     backend: Annotated[tuple[Backend, ...], Lowered] = ()
     precision: Annotated[tuple[Precision, ...], Lowered] = ()
-    fit: Annotated[int | None, BeforeValidator(parse_size), Field(gt=0)] = None
+    fit: Annotated[int | None, Field(gt=0), BeforeValidator(parse_size)] = None
     effort: Annotated[Effort, Word] = "standard"
     passes: Annotated[Literal["press", "stock"], Word] = "press"
     workflow: dict[str, Any] | None = None

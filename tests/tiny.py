@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import json
 from pydoc_data.topics import topics
 
 import torch
@@ -107,9 +108,34 @@ def multimodal_gemma(text, audio):
     return hf.Gemma4ForConditionalGeneration(config)
 
 
+def save_whisper(folder):
+    special = ["<|endoftext|>", "<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
+    learned = json.loads(trained_tokenizer().to_str())["model"]
+    vocabulary = {f"plain{index}" if token in SPECIAL else token: index for token, index in learned["vocab"].items()}
+    tokenizer = hf.WhisperTokenizer(vocab=vocabulary, merges=[tuple(pair) for pair in learned["merges"]])
+    tokenizer.add_special_tokens({"additional_special_tokens": special[1:]})
+    end, start = tokenizer.convert_tokens_to_ids(special[:2])
+    sides = {"layers": 2, "attention_heads": 2, "ffn_dim": 256}
+    config = hf.WhisperConfig(
+        **{f"{side}_{name}": value for side in ("encoder", "decoder") for name, value in sides.items()},
+        **dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), end),
+        vocab_size=len(tokenizer),
+        d_model=128,
+        decoder_start_token_id=start,
+        begin_suppress_tokens=None,
+        init_std=0.06,
+    )
+    hf.WhisperForConditionalGeneration(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    hf.WhisperFeatureExtractor().save_pretrained(folder)
+    return folder
+
+
 def save(name, folder, dtype=torch.bfloat16, seed=0):
     """Write the tiny checkpoint `name` to `folder`, and return the folder."""
     torch.manual_seed(seed)
+    if name == "whisper":
+        return save_whisper(folder)
     if name in TEXT_MODELS:
         model_type, traits = TEXT_MODELS[name]
         config = hf.AutoConfig.for_model(model_type, **copy.deepcopy(BASE | traits))

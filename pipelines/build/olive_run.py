@@ -72,7 +72,8 @@ def run(job: Job) -> dict[str, Any]:
     def link_or_copy(source: Any, target: Any, **options: Any) -> Any:
         """Olive copies the result out of its cache, which is thrown away; weights are linked instead."""
         source = Path(source)
-        if source.is_relative_to(job.scratch) and source.stat().st_size > _LINK_ABOVE_BYTES:
+        leaving = source.is_relative_to(job.scratch) and Path(target).is_relative_to(job.output)
+        if leaving and source.stat().st_size > _LINK_ABOVE_BYTES:
             try:
                 os.link(source, target)
             except OSError:

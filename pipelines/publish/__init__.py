@@ -1,0 +1,1 @@
+"""What leaves the machine: model cards, uploads, recipes, zips and the Space."""

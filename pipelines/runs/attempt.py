@@ -54,6 +54,7 @@ def run(
     }
     (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
     environment = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TQDM_DISABLE": "1", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
+    environment["THP_MEM_ALLOC_ENABLE"] = "1"  # Huge pages for torch's large temporaries, where Linux offers them.
     environment |= {"OLIVE_PRESS_TOKEN": token} if token else {}
     wants_gpu = stage.kind not in {"source", "export_check", "audio"}
     with executor.running(Order(folder, needs, stage.timed, wants_gpu, environment), lambda: watcher.tick(None)) as worker:

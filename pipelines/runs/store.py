@@ -55,7 +55,7 @@ class Store:
     def __init__(self, home: Path | None = None) -> None:
         self.home = (home or default_home()).resolve()
         try:
-            for name in ("runs", "stages", "inputs", "answers", "locks", "tmp"):
+            for name in ("runs", "stages", "inputs", "answers", "uploads", "locks", "tmp"):
                 (self.home / name).mkdir(parents=True, exist_ok=True)
             self._migrate()
         except (OSError, sqlite3.DatabaseError) as error:

@@ -12,6 +12,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
+from pipelines.errors import Failed
 from pipelines.runtime import layout
 
 _DATA_FILE = "model.onnx.data"
@@ -81,7 +82,12 @@ class Package:
     @classmethod
     def open(cls, folder: Path) -> "Package":
         config = layout.read_config(folder)
-        return cls(folder, config, {part: ir.load(folder / file) for part, file in layout.graph_files(config).items()})
+        models = {part: ir.load(folder / file) for part, file in layout.graph_files(config).items()}
+        package = cls(folder, config, models)
+        paths = {v.const_value.path for v in package.constants() if isinstance(v.const_value, ir.ExternalTensor)}
+        if not all(Path(path).resolve().is_relative_to(folder.resolve()) for path in paths):
+            raise Failed("The model names a weights file outside its own folder; use a self-contained one.")
+        return package
 
     def constants(self) -> Iterator[ir.Value]:
         for model in self.models.values():

@@ -76,9 +76,11 @@ def _serialize(model: ir.Model, nodes: list[ir.Node], constants: list[Any], feed
     graph = helper.make_graph(
         [ir.to_proto(node) for node in nodes],
         "segment",
-        [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), None) for n, a in feeds.items()],
+        [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in feeds.items()],
         [onnx.ValueInfoProto(name=name) for name in outputs],
         [ir.to_proto(value.const_value) for value in constants],
+        # Without the exporter's shapes, onnxruntime infers a wrong one for Attention and refuses the graph.
+        value_info=[ir.to_proto(value) for node in nodes for value in node.outputs if value.name and value.shape],
     )
     opsets = [helper.make_opsetid(domain, version) for domain, version in model.opset_imports.items()]
     return helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version).SerializeToString()

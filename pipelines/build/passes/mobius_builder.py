@@ -32,6 +32,9 @@ class PressMobiusBuilder(MobiusBuilder):  # type: ignore[misc]
         with ExitStack() as stack:
             gemma4_experts.install(stack)
             stack.enter_context(patch("transformers.AutoConfig.from_pretrained", gemma4_config.from_pretrained))
+            # Mobius refuses weights behind a link, which is how the Hub's cache and our store hold them.
+            weights = sorted(source.glob("model*.safetensors"))
+            stack.enter_context(patch("mobius._weight_loading._local_weight_paths", lambda _: list(map(str, weights))))
             # Mobius would ask the Hub for the folder's name.
             stack.enter_context(
                 patch.object(auto_export, "_copy_tokenizer_files", auto_export._copy_tokenizer_files_from_local)

@@ -1,0 +1,20 @@
+"""Olive Press. `python app.py` opens the dashboard; `olive-press` is the same with its other commands."""
+
+import sys
+from argparse import Namespace
+
+from pipelines import cli
+
+
+def serve(arguments: Namespace) -> int:
+    from components import server
+
+    return server.serve(arguments.host, arguments.port, open_browser=arguments.open)
+
+
+def main() -> int:
+    return cli.main(sys.argv[1:], serve)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

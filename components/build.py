@@ -1,0 +1,76 @@
+"""The Build tab: choose, preview, start."""
+
+import functools
+import json
+from typing import Any
+
+import gradio as gr
+
+from components.build_form import BuildForm, offered
+from components.desk import Desk
+from components.view import QUIET, Updates, View, html
+from pipelines.errors import Refused
+from pipelines.report import panels, progress
+from pipelines.report.tables import Table
+from pipelines.runs import doctor, sizing
+
+
+@functools.cache
+def _abilities() -> str:
+    return Table("This machine", ["Backend", "Builds", "Runs", "Times", "To get the rest"], list(map(list, doctor.abilities()))).html()
+
+
+class BuildTab:
+    def __init__(self, desk: Desk, view: gr.State, tabs: gr.Tabs) -> None:
+        self._desk, self._view, self._tabs = desk, view, tabs
+        self._form = form = BuildForm(shared=desk.shared)
+        with gr.Accordion("What this machine can build, run and time", open=False) as machine:
+            abilities = html("<p>Looking…</p>")
+        with gr.Row():
+            start = gr.Button("Start", variant="primary")
+            preview = gr.Button("Preview workflow and estimates")
+        self._message = html()
+        self._workflow = gr.Code(language="json", label="Olive workflows", interactive=False, visible=False, max_lines=30)
+
+        chosen = [form.fields[name] for name in ("model", "backend", "precision")]
+        gr.on([chosen[0].change, chosen[1].change], self._offer, chosen, [chosen[2], form.hint], **QUIET)
+        machine.expand(_abilities, None, abilities, **QUIET)
+        waiting = QUIET | {"show_progress": "minimal", "show_progress_on": self._message}
+        preview.click(self._preview, form.inputs, [self._message, self._workflow], **waiting)
+        self.actions = [start.click(self._start, form.inputs | {view}, [self._message, tabs], **waiting)]
+
+    @staticmethod
+    def _offer(model: str, backends: list[str], ticked: list[str]) -> tuple[Any, str]:
+        valid, hint = offered(model, backends)
+        return gr.update(choices=valid, value=[name for name in ticked if name in valid]), hint
+
+    def _preview(self, values: dict[Any, Any], request: gr.Request) -> tuple[str, Any]:
+        visitor = self._desk.gate.visitor(request)
+        try:
+            self._desk.require_sign_in(visitor)
+            specs, uploaded = self._form.specs(values, self._desk.store.home / "uploads")
+            proposals = [self._desk.propose(visitor, spec, uploaded) for spec in specs]
+        except Refused as refusal:
+            return panels.notice(str(refusal), "error"), gr.update(visible=False)
+        message, workflows = "", {}
+        for proposal in proposals:
+            record = proposal.record
+            table = progress.estimate(proposal.estimate, sizing.total(line.needs for line in proposal.estimate))
+            message += table._replace(header=[f"Estimate for {record.source.name}", *table.header[1:]]).html()
+            message += panels.bullets(record.notes)
+            workflows |= {f"{record.source.name} {variant.name}": variant.workflow for variant in record.variants}
+            try:
+                sizing.ensure_fits(self._desk.store, record, proposal.estimate)
+            except Refused as refusal:
+                message += panels.notice(str(refusal), "error")
+        return message, gr.update(value=json.dumps(workflows, indent=2), visible=True)
+
+    def _start(self, values: dict[Any, Any], request: gr.Request) -> Updates:
+        visitor = self._desk.gate.visitor(request)
+        view: View = values[self._view]
+        try:
+            self._desk.require_sign_in(visitor)
+            view.choose(self._desk.submit(visitor, *self._form.specs(values, self._desk.store.home / "uploads"))[0])
+        except Refused as refusal:
+            return {self._message: panels.notice(str(refusal), "error")}
+        return {self._message: "", self._tabs: gr.Tabs(selected="runs")}

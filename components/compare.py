@@ -1,0 +1,93 @@
+"""The Compare tab: the answer first, then the figures, then the evidence."""
+
+from contextlib import suppress
+from html import escape
+from typing import Any
+
+import gradio as gr
+
+from components.desk import Desk
+from components.view import QUIET, Updates, View, empty, explained, html
+from components.visitors import Visitor
+from pipelines.errors import Refused
+from pipelines.record import ACTIVE, Record
+from pipelines.report import documents, figures, panels, tables, verdicts
+from pipelines.runs import service
+from pipelines.spec import RunSpec
+
+_PLOTS = 15
+_MOST_OTHERS = 5
+
+
+def _links(record: Record, others: list[Record]) -> str:
+    also = "?with=" + ",".join(other.id for other in others) if others else ""
+    links = [(f"download/{record.id}/report.{form}{also}", f"{form.upper()} report") for form in documents.FORMATS]
+    if not record.recorded:
+        links += [(f"download/{record.id}/{v.name}.zip", f"{v.name}.zip") for v in record.variants if v.status == "done"]
+    anchors = "".join(f'<a href="{escape(url)}" download>{escape(text)}</a>' for url, text in links)
+    return f'<nav class="op-links" aria-label="Downloads"><a href="?run={escape(record.id)}">Link to this run</a>{anchors}</nav>'
+
+
+class CompareTab:
+    def __init__(self, desk: Desk, view: gr.State) -> None:
+        self._desk = desk
+        self._overview = html()
+        self._extend = gr.Button(visible=False)
+        self._plots = [gr.Plot(show_label=False, visible=False)]
+        with gr.Row(elem_classes="op-plots"):
+            self._plots += [gr.Plot(show_label=False, visible=False) for _ in range(_PLOTS - 1)]
+        with gr.Accordion("Change the tolerance, or compare with other runs", open=False), gr.Row():
+            self._judging = {
+                "max_loss": gr.Number(label="Tolerated loss, in points", step=0.5),
+                "max_drift": gr.Number(label="Tolerated drift, in KL", step=0.01),
+                "prefer": gr.Radio(["smallest", "fastest"], label="Prefer the"),
+            }
+            self.others = gr.Dropdown([], multiselect=True, max_choices=_MOST_OTHERS, label="Compare with", scale=2)
+        self._evidence = html()
+        judging = list(self._judging.values())
+        self.outputs = [self._overview, self._extend, *self._plots, self._evidence, self.others, *judging]
+        self.actions = [
+            self._extend.click(self._on_extend, view, None, **QUIET),
+            self.others.input(self._on_others, [view, self.others], None, **QUIET),
+            gr.on([field.input for field in judging], self._on_judging, [view, *judging], None, trigger_mode="always_last", **QUIET),
+        ]
+
+    @explained
+    def _on_extend(self, view: View, request: gr.Request) -> None:
+        self._desk.resume(self._desk.gate.visitor(request), view.run, extend=True)
+
+    @staticmethod
+    def _on_others(view: View, others: list[str]) -> None:
+        view.others = others[:_MOST_OTHERS]
+
+    def _on_judging(self, view: View, max_loss: float, max_drift: float, prefer: str) -> None:
+        with suppress(Refused):  # Half-typed.
+            spec = RunSpec.parse(model="any", max_loss=max_loss, max_drift=max_drift, prefer=prefer)
+            view.judging = spec.model_dump(include=set(self._judging))
+
+    def refresh(self, view: View, visitor: Visitor, record: Record | None) -> Updates:
+        records = [record] if record else []
+        for other in view.others if record else []:
+            with suppress(Refused):
+                records += [self._desk.record(visitor, other)] if other != view.run else []
+        state = [(r.id, r.status, [(v.status, bool(v.mmlu), bool(v.drift), bool(v.speed)) for v in r.results]) for r in records]
+        if not view.changed("compare", (state, view.judging, record and record.finished)):
+            return {}
+        updates: dict[Any, Any] = {plot: gr.update(visible=False) for plot in (*self._plots, self._extend)}
+        if not record:
+            return updates | {self._overview: empty("Nothing to compare yet", "Start a run in Build."), self._evidence: ""}
+        if view.changed("compared run", record.id):
+            updates |= {field: getattr(record.spec, name) for name, field in self._judging.items()}
+        records = [each.model_copy(deep=True) for each in records]
+        for each in records:
+            each.spec = each.spec.model_copy(update=view.judging)
+            verdicts.judge(each)
+        drawn = figures.all_figures(tables.entries(records))
+        updates |= {plot: gr.update(value=figure, visible=True) for plot, figure in zip(self._plots, drawn, strict=False)}
+        if not record.recorded and record.status not in ACTIVE and (size := service.next_sample_size(record)):
+            updates[self._extend] = gr.update(value=f"Extend the sample from {service.asked(record):,} to {size:,} questions", visible=True)
+        flips = tables.flips(record, service.sample_of(self._desk.store, record))
+        return updates | {
+            self._overview: panels.overview(records),
+            self._evidence: panels.evidence(records, flips) + _links(record, records[1:]),
+        }

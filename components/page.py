@@ -1,0 +1,89 @@
+"""The page as a whole: the tabs, the run they all look at, and the one timer that keeps them current."""
+
+from html import escape
+from typing import Any
+
+import gradio as gr
+
+from components import api, visitors
+from components.build import BuildTab
+from components.compare import CompareTab
+from components.desk import Desk
+from components.publish import PublishTab
+from components.runs import RunsTab
+from components.try_it import TryTab
+from components.view import QUIET, Updates, View, html
+from pipelines.errors import Refused
+from pipelines.runs import examples
+
+_TICK_S = 1.5
+_BRAND = '<header class="op-brand"><h1>Olive Press</h1><p>Which build do I ship, and what does it cost me?</p></header>'
+
+
+class Page:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        with gr.Blocks(title="Olive Press", analytics_enabled=False, delete_cache=(3600, 3600)) as self.blocks:
+            view = gr.State(View())
+            with gr.Row(elem_classes="op-top"):
+                html(_BRAND)
+                self._chooser = gr.Dropdown([], label="Run", elem_classes="op-chooser", scale=2)
+                if desk.shared and visitors.on_space():
+                    gr.LoginButton(scale=0)
+                self._account = html(visible=desk.shared and not visitors.on_space())
+            with gr.Tabs(selected="compare" if desk.shared else "build") as self._tabs:
+                with gr.Tab("Build", id="build"):
+                    build = BuildTab(desk, view, self._tabs)
+                with gr.Tab("Runs", id="runs"):
+                    self._runs = RunsTab(desk, view)
+                with gr.Tab("Compare", id="compare"):
+                    self._compare = CompareTab(desk, view)
+                with gr.Tab("Try it", id="try"):
+                    self._try = TryTab(desk, view)
+                with gr.Tab("Publish", id="publish"):
+                    self._publish = PublishTab(desk, view)
+
+            outputs = [self._chooser, self._account, *self._runs.outputs, *self._compare.outputs, *self._try.outputs, *self._publish.outputs]
+            opened = self.blocks.load(self._on_open, view, self._tabs, **QUIET)
+            chosen = self._chooser.input(lambda view, run: view.choose(run) if run != view.run else None, [view, self._chooser], None, **QUIET)
+            for action in (opened, chosen, *build.actions, *self._runs.actions, *self._compare.actions):
+                action.then(self._refresh, view, outputs, **QUIET)
+            gr.Timer(_TICK_S).tick(self._refresh, view, outputs, api_name="tick", **QUIET)
+            api.add(desk)
+
+    def _on_open(self, view: View, request: gr.Request) -> Any:
+        if not (linked := request.query_params.get("run")):
+            return gr.skip()
+        try:
+            record = self._desk.record(self._desk.gate.visitor(request), linked)
+        except Refused as refusal:
+            gr.Warning(escape(str(refusal)), title="That link can't be opened")
+            return gr.skip()
+        view.choose(record.id)
+        return gr.Tabs(selected="compare" if any(variant.status == "done" for variant in record.variants) else "runs")
+
+    def _refresh(self, view: View, request: gr.Request) -> Any:
+        desk, visitor = self._desk, self._desk.gate.visitor(request)
+        runs = desk.runs(visitor)
+        choices = [(f"{run.model} · {run.id} · {run.status}", run.id) for run in runs]
+        choices += [(f"{example.source.name} · recorded example", example.id) for example in examples.load().values()]
+        try:
+            record = desk.record(visitor, view.run)
+        except Refused:
+            view.choose(choices[0][1] if choices else None)
+            record = desk.record(visitor, view.run) if view.run else None
+        if record and record.id not in (value for _, value in choices):
+            choices.insert(0, (f"{record.source.name} · {record.id} · {record.status}", record.id))
+
+        updates: Updates = {}
+        if view.changed("choices", (choices, view.run)):
+            others = [choice for choice in choices if choice[1] != view.run]
+            view.others = [other for other in view.others if other in (value for _, value in others)]
+            updates[self._chooser] = gr.update(choices=choices, value=view.run)
+            updates[self._compare.others] = gr.update(choices=others, value=view.others)
+        if view.changed("account", visitor.name):
+            link = f'{escape(visitor.name)} · <a href="sign-out">Sign out</a>' if visitor.name else '<a href="sign-in">Sign in</a>'
+            updates[self._account] = f'<p class="op-account">{link}</p>'
+        updates |= self._runs.refresh(view, record, runs) | self._compare.refresh(view, visitor, record)
+        updates |= self._try.refresh(view, record) | self._publish.refresh(view, record)
+        return updates or gr.skip()

@@ -1,0 +1,126 @@
+"""The Runs tab: the chosen run's progress and log, the queue and the history."""
+
+from html import escape
+from typing import Any
+
+import gradio as gr
+
+from components.desk import LISTED_RUNS, Desk
+from components.view import QUIET, Updates, View, empty, explained, html
+from pipelines.errors import Refused
+from pipelines.record import ACTIVE, Record, Step
+from pipelines.report import panels, words
+from pipelines.report.tables import Table
+from pipelines.runs import storage
+from pipelines.runs.store import Summary
+
+
+def _step(step: Step) -> str:
+    if step.status == "running":
+        bar = f'value="{step.fraction:.2f}"' if step.fraction else ""
+        state = f'<progress {bar} aria-label="progress"></progress> {words.duration(step.elapsed_s)}'
+    elif step.status == "done":
+        state = "reused" if step.reused or not step.elapsed_s else words.duration(step.elapsed_s)
+    else:
+        state = f"about {words.duration(step.estimate_s)}" if step.status == "queued" else step.status
+    return f'<li class="op-{step.status}"><span>{escape(step.label)}</span><span>{state}</span></li>'
+
+
+def _progress(record: Record | None, ahead: int) -> str:
+    if not record or record.recorded:
+        return empty("No run of yours is selected", "Start one in Build; its stages and its log will show here.")
+    if record.status == "running":
+        state = f"running, about {words.duration(words.remaining_s(record))} left"
+    else:
+        state = f"queued, with {ahead} ahead of it" if record.status == "queued" else record.status
+    problems = [f"{words.label(record, result)} failed. {result.error}" for result in record.results if result.error]
+    notices = "".join(panels.notice(text, "error") for text in problems or filter(None, [record.error]))
+    if record.status == "done":
+        notices += panels.notice(f"{words.answer(record)} The evidence is in Compare.", "success")
+    steps = "".join(map(_step, record.steps))
+    return f'<h2 class="op-title">{escape(record.source.name)}: {state}</h2>{notices}<ol class="op-steps">{steps}</ol>'
+
+
+def _history(runs: list[Summary]) -> str:
+    if not runs:
+        return ""
+    rows = "".join(
+        f'<tr><td><a href="?run={escape(run.id)}">{escape(run.id)}</a></td>'
+        + "".join(f"<td>{escape(cell)}</td>" for cell in (run.status, run.model, run.variants, run.created[:16].replace("T", " ")))
+        + "</tr>"
+        for run in sorted(runs, key=lambda run: run.status not in ACTIVE)
+    )
+    head = "".join(f'<th scope="col">{name}</th>' for name in ("Run", "Status", "Model", "Variants", "Started (UTC)"))
+    title = "Queue and history" + f" (the latest {LISTED_RUNS})" * (len(runs) == LISTED_RUNS)
+    return f'<h3 class="op-title">{title}</h3><div class="op-table op-history"><table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table></div>'
+
+
+class RunsTab:
+    def __init__(self, desk: Desk, view: gr.State) -> None:
+        self._desk = desk
+        with gr.Row():
+            with gr.Column():
+                self._progress = html()
+                with gr.Row():
+                    self._cancel = gr.Button("Cancel", variant="stop", visible=False)
+                    self._resume = gr.Button("Resume", visible=False)
+                    self._delete = gr.Button("Delete", visible=False)
+            with gr.Column():
+                self._log = gr.Textbox(label="Log", lines=22, max_lines=22, interactive=False, visible=False, elem_classes="op-log")
+        self._history = html()
+        with gr.Accordion("Storage", open=False, visible=not desk.shared) as space:
+            usage = html()
+            clean = gr.Button("Clean the cache")
+        self.outputs = [self._progress, self._cancel, self._resume, self._delete, self._log, self._history]
+
+        sure = gr.Checkbox(visible=False)
+        confirm = "(view, sure) => [view, confirm('Delete this run and its artifacts?')]"
+        self.actions = [
+            self._cancel.click(self._on_cancel, view, None, **QUIET),
+            self._resume.click(self._on_resume, view, None, **QUIET),
+            self._delete.click(self._on_delete, [view, sure], None, js=confirm, **QUIET),
+        ]
+        space.expand(self._usage, None, usage, **QUIET)
+        clean.click(self._on_clean, None, usage, **QUIET)
+
+    @explained
+    def _on_cancel(self, view: View, request: gr.Request) -> None:
+        self._desk.cancel(self._desk.gate.visitor(request), view.run)
+
+    @explained
+    def _on_resume(self, view: View, request: gr.Request) -> None:
+        self._desk.resume(self._desk.gate.visitor(request), view.run)
+
+    @explained
+    def _on_delete(self, view: View, sure: bool, request: gr.Request) -> None:
+        if sure:
+            gr.Info(f"Deleted, which freed {words.size(self._desk.delete(self._desk.gate.visitor(request), view.run))}.")
+            view.choose(None)
+
+    @explained
+    def _usage(self) -> str:
+        if self._desk.shared:
+            raise Refused("Storage is for the server's owner; use `olive-press storage` there.")
+        rows = [[kind, words.size(size)] for kind, size in storage.usage(self._desk.store)[0]]
+        return Table("Storage", ["What", "Size"], rows).html()
+
+    def _on_clean(self) -> str:
+        if not self._desk.shared:
+            storage.clean(self._desk.store)
+        return self._usage()
+
+    def refresh(self, view: View, record: Record | None, runs: list[Summary]) -> Updates:
+        store, updates = self._desk.store, dict[Any, Any]()
+        mine = record if record and not record.recorded else None
+        queue = [run.id for run in store.active()] if mine and mine.status == "queued" else []
+        if view.changed("progress", progress := _progress(record, queue.index(mine.id) if mine and mine.id in queue else 0)):
+            updates[self._progress] = progress
+        if view.changed("log", log := store.log_tail(mine.id).replace(str(store.home), "…") if mine else None):
+            updates[self._log] = gr.update(value=(log or "").strip(), visible=bool(mine))
+        if view.changed("buttons", status := mine and mine.status):
+            updates[self._cancel] = gr.update(visible=status in ACTIVE)
+            updates[self._resume] = gr.update(visible=status in {"failed", "cancelled", "interrupted"})
+            updates[self._delete] = gr.update(visible=bool(status) and status not in ACTIVE)
+        if view.changed("history", [(run.id, run.status) for run in runs]):
+            updates[self._history] = _history(runs)
+        return updates

@@ -1,0 +1,65 @@
+"""What one open page is looking at, and the helpers that its tabs share."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any, TypeVar, cast
+
+import gradio as gr
+
+from pipelines.errors import Failed, Refused
+
+Updates = dict[Any, Any]
+F = TypeVar("F", bound=Callable[..., Any])
+# Not a public API. That is no access control, which is why `Desk` checks every call.
+QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
+
+
+@dataclass
+class View:
+    run: str | None = None
+    others: list[str] = field(default_factory=list)
+    judging: dict[str, Any] = field(default_factory=dict)  # The reader's own tolerance, over the run's.
+    seen: dict[str, Any] = field(default_factory=dict)
+
+    def changed(self, part: str, state: Any) -> bool:
+        """Redrawing resets a plot's zoom and a list's scroll, so a part is sent only when it differs."""
+        different = part not in self.seen or self.seen[part] != state
+        self.seen[part] = state
+        return different
+
+    def choose(self, run: str | None) -> None:
+        self.run, self.others, self.judging = run, [], {}
+
+
+def explained(handler: F) -> F:
+    """Show a refusal as a message. Gradio's messages are HTML, so it is escaped."""
+
+    def shown(error: Exception) -> gr.Error:
+        return gr.Error(escape(str(error)), duration=15, title="That can't be done", print_exception=False)
+
+    @functools.wraps(handler)
+    def plain(*arguments: Any, **options: Any) -> Any:
+        try:
+            return handler(*arguments, **options)
+        except (Refused, Failed) as error:
+            raise shown(error) from None
+
+    @functools.wraps(handler)
+    def streaming(*arguments: Any, **options: Any) -> Iterator[Any]:
+        try:
+            yield from handler(*arguments, **options)
+        except (Refused, Failed) as error:
+            raise shown(error) from None
+
+    return cast(F, streaming if inspect.isgeneratorfunction(handler) else plain)
+
+
+def empty(title: str, advice: str) -> str:
+    return f'<div class="op-empty"><h3>{escape(title)}</h3><p>{escape(advice)}</p></div>'
+
+
+def html(value: str = "", **options: Any) -> gr.HTML:
+    return gr.HTML(value, padding=False, apply_default_css=False, **options)

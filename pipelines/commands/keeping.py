@@ -1,0 +1,37 @@
+"""`cancel`, `delete`, `storage` and `clean`."""
+
+from argparse import Namespace
+
+from pipelines.commands import say
+from pipelines.report import words
+from pipelines.report.tables import Table
+from pipelines.runs import service, storage
+from pipelines.runs.store import Store
+
+
+def cancel(arguments: Namespace) -> int:
+    store = Store()
+    record = service.cancel(store, store.resolve(arguments.run))
+    say(f"Run {record.id} is {record.status}.")
+    return 0
+
+
+def delete(arguments: Namespace) -> int:
+    store = Store()
+    run_id = store.resolve(arguments.run)
+    say(f"Deleted {run_id}, which freed {words.size(storage.delete(store, run_id))}.")
+    return 0
+
+
+def show_storage(arguments: Namespace) -> int:
+    store = Store()
+    kinds, runs = storage.usage(store)
+    print(Table("Storage", [str(store.home), "Size"], [[kind, words.size(size)] for kind, size in kinds]).text(), end="\n\n")
+    largest = sorted(runs.items(), key=lambda item: -item[1])[:20]
+    print(Table("Runs", ["Largest runs", "Artifacts"], [[run_id, words.size(size)] for run_id, size in largest]).text())
+    return 0
+
+
+def clean(arguments: Namespace) -> int:
+    say(f"Freed {words.size(storage.clean(Store()))}. Downloads are in the Hugging Face cache; `hf cache ls` lists them.")
+    return 0

@@ -1,0 +1,43 @@
+"""Several models in one request. Each becomes a run; the store lets them share whatever is the same."""
+
+from pathlib import Path
+from typing import Any
+
+from pipelines.data import files
+from pipelines.errors import Refused
+from pipelines.spec import RunSpec
+
+MAX_MODELS = 100
+_SINGULAR = {"models": "model", "backends": "backend", "precisions": "precision", "measures": "measure"}
+_PATHS = ("mmlu", "calibration", "drift_text", "audio", "task_path")
+
+
+def _options(mapping: dict[Any, Any], folder: Path) -> dict[str, Any]:
+    """Keys in any case or spelling; paths count from the file's own folder."""
+    names = {key: str(key).strip().lower().replace("-", "_").replace(" ", "_") for key in mapping}
+    options = {_SINGULAR.get(names[key], names[key]): value for key, value in mapping.items() if value is not None}
+    for name in _PATHS:
+        if name in options:
+            options[name] = str(folder / Path(str(options[name]).strip()).expanduser())
+    return options
+
+
+def read(path: Path) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Each model with its own options, and the options for all of them."""
+    common = _options(files.read_settings(path), path.parent)
+    listed = common.pop("model", [])
+    models = [_options(m, path.parent) if isinstance(m, dict) else {"model": m} for m in (listed if isinstance(listed, list) else [listed])]
+    for entry in models:
+        name = entry["model"] = str(entry.get("model") or "").strip()
+        if name and (path.parent / name).is_dir():
+            entry["model"] = str(path.parent / name)
+    return models, common
+
+
+def specs(models: list[str], path: Path | None, options: dict[str, Any]) -> list[RunSpec]:
+    """`options` come from the command line or the page, and win over the file's."""
+    entries, common = read(path) if path else ([], {})
+    entries += [{"model": model} for model in models]
+    if not 0 < len(entries) <= MAX_MODELS:
+        raise Refused(f"A request takes 1 to {MAX_MODELS} models, not {len(entries)}; name a Hub id or folder, or list them under `models`.")
+    return [RunSpec.parse(**common | entry | options) for entry in entries]

@@ -1,0 +1,265 @@
+"""Plotly figures. Only basic attributes are used: Gradio bundles an older plotly.js than plotly targets."""
+
+import re
+from collections.abc import Callable, Sequence
+from html import escape
+from typing import Any
+
+import plotly.graph_objects as go
+
+from pipelines.measure import statistics
+from pipelines.record import Interval
+from pipelines.report import tables, verdicts, words
+from pipelines.report.tables import Entry
+
+# Okabe and Ito's colours and two of Paul Tol's, which stay apart under colour blindness and on both themes.
+COLOURS = {
+    "fp32": "#56B4E9",
+    "fp16": "#56B4E9",
+    "bf16": "#6F63C9",
+    "int8": "#0072B2",
+    "int4": "#009E73",
+    "q4_k_m": "#E69F00",
+    "int4-rtn": "#D55E00",
+    "nf4": "#CC79A7",
+    "fit": "#999933",
+}
+_BASELINE, _OTHER, _INK, _GRID = "#8A8F98", "#AA4499", "#7A808A", "rgba(128,128,128,0.2)"
+_SYMBOLS = {"cpu": "circle", "cuda": "square", "webgpu": "triangle-up", "pytorch": "diamond"}
+_HEIGHT = 340
+Value = tuple[float, Interval | None] | None
+Rows = Sequence[Entry]
+
+
+def colour(entry: Entry) -> str:
+    return _BASELINE if entry.is_baseline else COLOURS.get(entry.result.precision, _OTHER)
+
+
+def _marker(entry: Entry, size: float = 12) -> dict[str, Any]:
+    return {"color": colour(entry), "symbol": _SYMBOLS[entry.result.backend], "size": size}
+
+
+def _figure(title: str, x: str, y: str = "", *, legend: bool = False, height: int = _HEIGHT) -> go.Figure:
+    axis = {"gridcolor": _GRID, "zerolinecolor": _GRID, "automargin": True}
+    return go.Figure(
+        layout={
+            "template": "none",
+            "title": {"text": f"<b>{escape(title)}</b>", "x": 0.02, "xanchor": "left", "font": {"size": 15}},
+            "xaxis": axis | {"title": {"text": escape(x), "font": {"size": 12}}},
+            "yaxis": axis | {"title": {"text": escape(y), "font": {"size": 12}}},
+            "font": {"color": _INK, "family": "system-ui, sans-serif", "size": 13},
+            "paper_bgcolor": "rgba(0,0,0,0)",
+            "plot_bgcolor": "rgba(0,0,0,0)",
+            "margin": {"l": 20, "r": 20, "t": 48, "b": 48},
+            "height": height,
+            "showlegend": legend,
+            "legend": {"orientation": "h", "y": -0.28, "yanchor": "top"},
+        }
+    )
+
+
+def _errors(values: Sequence[tuple[float, Interval | None]], ink: str) -> dict[str, Any]:
+    above = [interval[1] - value if interval else 0 for value, interval in values]
+    below = [value - interval[0] if interval else 0 for value, interval in values]
+    return {"type": "data", "array": above, "arrayminus": below, "color": ink, "thickness": 1.5, "width": 4}
+
+
+def _points(value: float, interval: Interval | None) -> Value:
+    return 100 * value, interval and (100 * interval[0], 100 * interval[1])
+
+
+def _by_build(rows: Rows, title: str, axis: str, read: Callable[[Entry], Value], *, bars: bool = False) -> go.Figure | None:
+    """A line per build: a bar from zero, or a dot, with its interval or range."""
+    found = [(entry, value) for entry in rows if (value := read(entry))]
+    if not found:
+        return None
+    figure = _figure(title, axis, height=max(_HEIGHT, 120 + 30 * len(found)))
+    for entry, value in found:
+        common = {"x": [value[0]], "y": [escape(entry.label)], "name": escape(entry.label)}
+        if bars:
+            figure.add_bar(**common, orientation="h", marker_color=colour(entry), error_x=_errors([value], _INK), width=0.6)
+            edge = value[1][1] if value[1] else value[0]
+            figure.add_annotation(x=edge, y=common["y"][0], text=words.rate(value[0]), showarrow=False, xanchor="left", xshift=4)  # type: ignore[index]
+        else:
+            figure.add_scatter(**common, mode="markers", marker=_marker(entry), error_x=_errors([value], colour(entry)))
+    return figure.update_yaxes(autorange="reversed", type="category", showgrid=not bars, ticksuffix=" ")
+
+
+def _rule(figure: go.Figure, x: float, text: str) -> None:
+    figure.add_vline(x=x, line={"color": _INK, "dash": "dot", "width": 1})
+    figure.add_annotation(x=x, y=1, yref="paper", yanchor="bottom", text=text, showarrow=False, font={"size": 11})
+
+
+def _score(entry: Entry) -> Value:
+    return _points(m.accuracy, m.interval) if (m := entry.result.mmlu) else None
+
+
+def _drift(entry: Entry) -> Value:
+    return (d.kl, d.kl_interval) if (d := entry.result.drift) else None
+
+
+def _wer(entry: Entry) -> Value:
+    return _points(s.wer, s.interval) if (s := entry.result.speech) else None
+
+
+def quality_axis(rows: Rows) -> tuple[str, Callable[[Entry], Value], bool]:
+    """The figure that can rank these builds: its axis title, how to read it, and whether higher is better."""
+    baselines = [entry.record.baseline for entry in rows]
+    if any(baseline.speech for baseline in baselines):
+        return "Word error rate, % (lower is better)", _wer, False
+    ranks = any(baseline.mmlu and not verdicts.at_chance(baseline.mmlu) for baseline in baselines)
+    if ranks or not any(baseline.drift for baseline in baselines):
+        return f"{tables.score_name(rows)}, % (higher is better)", _score, True
+    return "Drift, KL in nats (lower is better)", _drift, False
+
+
+def frontier(rows: Rows) -> go.Figure | None:
+    title, read, higher = quality_axis(rows)
+    timed = any(verdicts.rate(entry.result) for entry in rows if not entry.is_baseline)
+    unit = "RTFx" if read is _wer else "Decode, tokens/s"
+    found = [
+        (entry, x, value)
+        for entry in rows
+        if (value := read(entry)) and (x := verdicts.rate(entry.result) if timed else (entry.result.size_bytes or 0) / 1e6)
+    ]
+    if not found:
+        return None
+    across = f"{unit} (higher is better); area is size" if timed else "Size, MB (lower is better)"
+    figure = _figure("Quality, speed and size" if timed else "Quality and size", across, title, legend=True, height=440)
+    best: list[tuple[float, float]] = []
+    for _, x, (y, _) in sorted(found, key=lambda item: item[1], reverse=timed):
+        if not best or (y > best[-1][1] if higher else y < best[-1][1]):
+            best.append((x, y))
+    line = {"color": _INK, "dash": "dot", "width": 1}
+    figure.add_scatter(x=[x for x, _ in best], y=[y for _, y in best], mode="lines", line=line, name="frontier", hoverinfo="skip")
+    largest = max(entry.result.size_bytes or 1 for entry, _, _ in found)
+    for entry, x, value in found:
+        figure.add_scatter(
+            x=[x],
+            y=[value[0]],
+            mode="markers",
+            name=f"{escape(entry.label)}, {words.size(entry.result.size_bytes)}",
+            marker=_marker(entry, max(8, 38 * ((entry.result.size_bytes or 1) / largest) ** 0.5)),
+            error_y=_errors([value], colour(entry)),
+        )
+    # Up is better, whichever way the figure runs.
+    return figure.update_xaxes(rangemode="tozero").update_yaxes(autorange=True if higher else "reversed").update_layout(legend_y=-0.2)
+
+
+def scores(rows: Rows) -> go.Figure | None:
+    name = tables.score_name(rows)
+    figure = _by_build(rows, f"{name}, with 95% intervals", "Correct, % (higher is better)", _score)
+    if figure:
+        _rule(figure, 100 * next(e.result.mmlu.chance for e in rows if e.result.mmlu), "chance")
+    return figure or _by_build(rows, "Word error rate, with 95% intervals", "Errors, % of words (lower is better)", _wer)
+
+
+def differences(rows: Rows) -> go.Figure | None:
+    def read(entry: Entry) -> Value:
+        return _points(d.delta, d.interval) if entry.result.mmlu and (d := entry.result.mmlu.difference) else None
+
+    if figure := _by_build(rows, "Paired change from the baseline", "Points, with 95% intervals (higher is better)", read):
+        figure.add_vline(x=0, line={"color": _INK, "width": 1})
+        _rule(figure, -rows[0].record.spec.max_loss, "tolerance")
+    return figure
+
+
+def drift(rows: Rows) -> go.Figure | None:
+    if figure := _by_build([e for e in rows if not e.is_baseline], "Drift from the baseline", "KL, nats (lower is better)", _drift):
+        _rule(figure, rows[0].record.spec.max_drift, "limit")
+        figure.update_xaxes(rangemode="tozero")
+    return figure
+
+
+def decode(rows: Rows) -> go.Figure | None:
+    def read(entry: Entry) -> Value:
+        return (s.decode_tokens_per_s, s.decode_range) if (s := entry.result.speed) else None
+
+    def rtfx(entry: Entry) -> Value:
+        return (s.rtfx, s.rtfx_range) if (s := entry.result.speech) and s.rtfx else None
+
+    figure = _by_build(rows, "Decode speed, with its range", "Tokens/s (higher is better)", read, bars=True)
+    return figure or _by_build(rows, "Speed, with its range", "RTFx: audio seconds per second (higher is better)", rtfx, bars=True)
+
+
+def sizes(rows: Rows) -> go.Figure | None:
+    return _by_build(rows, "Size on disk", "MB (lower is better)", lambda e: (s / 1e6, None) if (s := e.result.size_bytes) else None, bars=True)
+
+
+def memory(rows: Rows) -> go.Figure | None:
+    def read(entry: Entry) -> Value:
+        return ((s.peak_memory_bytes + (s.device_memory_bytes or 0)) / 1e6, None) if (s := entry.result.speed) else None
+
+    return _by_build(rows, "Peak memory while generating", "MB (lower is better)", read, bars=True)
+
+
+def _by_length(rows: Rows, phase: str) -> go.Figure | None:
+    figure = _figure(f"{phase.title()} speed by prompt length", "Prompt, tokens", "Tokens/s (higher is better)", legend=True)
+    for entry in rows:
+        if speed := entry.result.speed:
+            values = [(getattr(t, f"{phase}_tokens_per_s"), getattr(t, f"{phase}_range")) for t in speed.lengths]
+            figure.add_scatter(
+                x=[timing.prompt_tokens for timing in speed.lengths],
+                y=[value for value, _ in values],
+                mode="lines+markers",
+                name=escape(entry.label),
+                marker=_marker(entry, 9),
+                error_y=_errors(values, colour(entry)),
+            )
+    return figure.update_yaxes(rangemode="tozero") if figure.data else None
+
+
+def prefill_by_length(rows: Rows) -> go.Figure | None:
+    return _by_length(rows, "prefill")
+
+
+def decode_by_length(rows: Rows) -> go.Figure | None:
+    return _by_length(rows, "decode")
+
+
+def categories(rows: Rows) -> go.Figure | None:
+    figure = _figure("Categories, with 95% intervals", "", "Correct, % (higher is better)", legend=True)
+    for entry in rows:
+        if entry.result.mmlu and (tallies := entry.result.mmlu.categories):
+            values = [_points(t.correct / t.questions, statistics.wilson(t.correct, t.questions)) or (0, None) for t in tallies.values()]
+            figure.add_bar(
+                x=["STEM" if name == "stem" else name.replace("_", " ") for name in tallies],
+                y=[value for value, _ in values],
+                name=escape(entry.label),
+                marker_color=colour(entry),
+                error_y=_errors(values, _INK),
+            )
+    return figure if figure.data else None
+
+
+def bits(entry: Entry) -> go.Figure | None:
+    """Which matrix of which layer got which width; nothing when they are all alike."""
+    cells: dict[tuple[str, int], tuple[int, str]] = {}
+    for layer in entry.result.layers:
+        if (found := re.search(r"layers\.(\d+)\.(?:.*\.)?(\w+_proj)", layer.name)) and "vision" not in layer.name:
+            cells[found[2], int(found[1])] = layer.bits, f"{layer.bits} bits in blocks of {layer.block}"
+    if len({text for _, text in cells.values()}) < 2:
+        return None
+    kinds, depth = list(dict.fromkeys(kind for kind, _ in cells)), range(1 + max(index for _, index in cells))
+    grid = [[cells.get((kind, index), (None, "")) for index in depth] for kind in kinds]
+    figure = _figure(f"Bits per layer: {entry.label}", "Layer (solid is 8 bits, pale is 4)")
+    figure.add_heatmap(
+        z=[[value for value, _ in row] for row in grid],
+        text=[[text for _, text in row] for row in grid],
+        y=kinds,
+        zmin=4,
+        zmax=8,
+        colorscale=[[0, "rgba(128,128,128,0.25)"], [1, colour(entry)]],
+        showscale=False,
+        xgap=2,
+        ygap=2,
+        hovertemplate="layer %{x}, %{y}: %{text}<extra></extra>",
+    )
+    return figure.update_yaxes(autorange="reversed", showgrid=False).update_xaxes(showgrid=False, zeroline=False)
+
+
+def all_figures(rows: Rows) -> list[go.Figure]:
+    """The frontier first. A failed build's figures stay out, since it is no candidate."""
+    rows = [entry for entry in rows if entry.result.status != "failed"]
+    makers = (frontier, scores, differences, drift, decode, sizes, prefill_by_length, decode_by_length, memory, categories)
+    return [figure for figure in (*(make(rows) for make in makers), *map(bits, rows)) if figure] if rows else []

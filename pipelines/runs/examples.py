@@ -1,0 +1,38 @@
+"""Recorded runs that ship with the product, so that the page is never empty."""
+
+import functools
+from pathlib import Path
+
+import assets
+from pipelines.record import Record, Recorded
+
+FOLDER = assets.FOLDER / "recorded"
+
+
+@functools.cache
+def load() -> dict[str, Record]:
+    records = [Record.model_validate_json(path.read_bytes()) for path in FOLDER.glob("*.json")]
+    return {record.id: record for record in sorted(records, key=lambda record: (record.source.task != "text", -record.source.parameters))}
+
+
+def portable(record: Record) -> Record:
+    """A copy for other people's eyes, without this machine's paths."""
+    copy = record.model_copy(deep=True)
+    paths = ("mmlu", "calibration", "drift_text", "audio", "task_path")
+    names = {name: Path(value).name for name in paths if (value := getattr(copy.spec, name))}
+    for role, source in (("model", copy.source), ("source", copy.original)):
+        if source and not source.on_hub:
+            names[role] = source.location = source.name
+    copy.spec = copy.spec.model_copy(update=names | {"address": copy.spec.address and "cluster"})
+    for result in copy.results:
+        result.path = None
+    return copy
+
+
+def record_as(record: Record, name: str, command: str) -> Path:
+    example = portable(record)
+    example.id, example.recorded, example.steps = f"example-{name}", Recorded(command=command), []
+    path = FOLDER / f"{name}.json"
+    FOLDER.mkdir(exist_ok=True)
+    path.write_text(example.model_dump_json(exclude_none=True) + "\n", encoding="utf-8")
+    return path

@@ -1,0 +1,106 @@
+import os
+import sys
+
+import pytest
+
+from pipelines import privacy
+
+# Before Olive or the Hub's client is imported. No test may reach a real server or use a real token.
+os.environ.update(privacy.WORKER_ENVIRONMENT, HF_HUB_DISABLE_XET="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
+os.environ.setdefault("REAL_HF_ENDPOINT", os.environ.get("HF_ENDPOINT", "https://huggingface.co"))
+os.environ.pop("HF_TOKEN", None)
+# Test processes run side by side, and threads that wait for each other on a busy machine are slow.
+os.environ.update(OMP_NUM_THREADS="1", OLIVE_PRESS_CORES="1", OPENBLAS_NUM_THREADS="1")
+sys.modules["torchao"] = None
+
+from tests import stand_in  # noqa: E402
+
+HUB = stand_in.Hub()
+os.environ.update(HF_ENDPOINT=HUB.url, HF_TOKEN_PATH=os.devnull)
+
+
+@pytest.fixture
+def hub():
+    """The loopback stand-in that every Hub request of the tests goes to, emptied."""
+    HUB.reset()
+    return HUB
+
+
+@pytest.fixture(scope="session")
+def common(tmp_path_factory):
+    """A folder that all of this session's test processes share."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+
+
+@pytest.fixture(scope="session")
+def once(common):
+    """once(name, make) -> a folder that `make` has filled, whichever process got there first."""
+    from filelock import FileLock
+
+    def folder(name, make):
+        with FileLock(common / f"{name}.lock"):
+            if not (common / f"{name}.done").exists():
+                (common / name).mkdir(exist_ok=True)
+                make(common / name)
+                (common / f"{name}.done").touch()
+        return common / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def checkpoint(once):
+    def make(name):
+        def save(folder):
+            from tests import tiny
+
+            tiny.save(name, folder)
+
+        return once(f"tiny-{name}", save)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def bench(tmp_path_factory):
+    from tests.bench import Bench
+
+    return Bench(tmp_path_factory.mktemp("bench"))
+
+
+@pytest.fixture(scope="session")
+def finished(once, checkpoint):
+    """A store in which the real command line has built and measured a tiny model. Treat it as read-only."""
+    from tests import product
+
+    def run(home):
+        options = "--precision int8,q4_k_m --questions 24 --drift-windows 2 --prompt-lengths 16,48 --max-drift 0.5"
+        done = product.cli(home, "run", checkpoint("llama"), *options.split(), "--json")
+        assert done.returncode == 0, done.stderr
+        (home / "stdout.json").write_text(done.stdout)
+
+    return once("finished", run)
+
+
+@pytest.fixture
+def home(finished, tmp_path):
+    """A copy of that store for one test to change."""
+    import shutil
+
+    return shutil.copytree(finished, tmp_path / "störe with spaces", symlinks=True)
+
+
+@pytest.fixture(scope="session")
+def real_model():
+    """For slow tests: a model's folder from the real Hub."""
+
+    def download(name):
+        from pathlib import Path
+
+        from huggingface_hub import snapshot_download
+
+        patterns = ["*.json", "model*.safetensors", "*.txt", "*.jinja"]
+        return Path(snapshot_download(name, allow_patterns=patterns, endpoint=os.environ["REAL_HF_ENDPOINT"]))
+
+    return download

@@ -7,7 +7,7 @@ import gradio as gr
 from components.desk import Desk
 from components.view import explained
 from pipelines.report import words
-from pipelines.spec import RunSpec
+from pipelines.spec import DEFAULT_QUESTIONS, RunSpec
 
 
 def add(desk: Desk) -> None:
@@ -18,11 +18,13 @@ def add(desk: Desk) -> None:
         backend: str = "",
         precision: str = "",
         measure: str = "mmlu,drift,speed",
-        questions: int = 285,
+        questions: int = DEFAULT_QUESTIONS,
         fit: str = "",
     ) -> str:
         """Queue a run and return its id. Lists are comma-separated, as on the command line."""
-        spec = RunSpec.parse(model=model, backend=backend, precision=precision, measure=measure, questions=questions, fit=fit or None)
+        spec = RunSpec.parse(
+            model=model, backend=backend, precision=precision, measure=measure, questions=questions, fit=fit or None
+        )
         return desk.submit(desk.gate.visitor(request), [spec])[0]
 
     @explained
@@ -31,7 +33,13 @@ def add(desk: Desk) -> None:
         desk.store.notice_interruptions()
         record = desk.record(desk.gate.visitor(request), run)
         variants = {variant.name: variant.status for variant in record.variants}
-        return {"id": record.id, "status": record.status, "error": record.error, "variants": variants, "remaining_s": words.remaining_s(record)}
+        return {
+            "id": record.id,
+            "status": record.status,
+            "error": record.error,
+            "variants": variants,
+            "remaining_s": words.remaining_s(record),
+        }
 
     @explained
     def result(request: gr.Request, run: str) -> dict[str, Any]:

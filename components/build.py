@@ -17,7 +17,9 @@ from pipelines.runs import doctor, sizing
 
 @functools.cache
 def _abilities() -> str:
-    return Table("This machine", ["Backend", "Builds", "Runs", "Times", "To get the rest"], list(map(list, doctor.abilities()))).html()
+    return Table(
+        "This machine", ["Backend", "Builds", "Runs", "Times", "To get the rest"], list(map(list, doctor.abilities()))
+    ).html()
 
 
 class BuildTab:
@@ -30,7 +32,9 @@ class BuildTab:
             start = gr.Button("Start", variant="primary")
             preview = gr.Button("Preview workflow and estimates")
         self._message = html()
-        self._workflow = gr.Code(language="json", label="Olive workflows", interactive=False, visible=False, max_lines=30)
+        self._workflow = gr.Code(
+            language="json", label="Olive workflows", interactive=False, visible=False, max_lines=30
+        )
 
         chosen = [form.fields[name] for name in ("model", "backend", "precision")]
         gr.on([chosen[0].change, chosen[1].change], self._offer, chosen, [chosen[2], form.hint], **QUIET)

@@ -12,9 +12,8 @@ from pipelines.data import files
 from pipelines.errors import Refused
 from pipelines.plan import catalog, matrix, variants
 from pipelines.report import panels
-from pipelines.spec import BACKENDS, DEFAULT_MODEL, DEFAULT_PRECISIONS, EFFORTS, PRECISIONS, RunSpec
+from pipelines.spec import BACKENDS, DEFAULT_MODEL, DEFAULT_PRECISIONS, DEFAULT_QUESTIONS, EFFORTS, PRECISIONS, RunSpec
 
-DEMO_QUESTIONS = 114
 _MEASURES = [
     ("MMLU or word error rate", "mmlu"),
     ("Drift", "drift"),
@@ -45,12 +44,48 @@ class BuildForm:
         models = [entry.id for entry in catalog.load().models]
         with gr.Row():
             with gr.Column(scale=3), gr.Group():
-                add("model", gr.Dropdown(models, value=DEFAULT_MODEL, allow_custom_value=True, label="Model", info=f"From the catalog, or type {where}."))
-                add("backend", gr.CheckboxGroup(list(BACKENDS), value=["cpu"], label="Backends", info="Where it will run."))
-                add("precision", gr.CheckboxGroup(valid, value=list(DEFAULT_PRECISIONS), label="Precisions", info="Tick none to measure an ONNX folder as it is."))
+                add(
+                    "model",
+                    gr.Dropdown(
+                        models,
+                        value=DEFAULT_MODEL,
+                        allow_custom_value=True,
+                        label="Model",
+                        info=f"From the catalog, or type {where}.",
+                    ),
+                )
+                add(
+                    "backend",
+                    gr.CheckboxGroup(list(BACKENDS), value=["cpu"], label="Backends", info="Where it will run."),
+                )
+                add(
+                    "precision",
+                    gr.CheckboxGroup(
+                        valid,
+                        value=list(DEFAULT_PRECISIONS),
+                        label="Precisions",
+                        info="Tick none to measure an ONNX folder as it is.",
+                    ),
+                )
                 with gr.Row():
-                    add("questions", gr.Number(DEMO_QUESTIONS, precision=0, label="MMLU questions", info="More give narrower intervals; MMLU has 14,042."))
-                    add("fit", gr.Textbox(label="Also fit a size", placeholder="105MB", max_lines=1, info="Adds the best variant of at most this size."))
+                    add(
+                        "questions",
+                        gr.Number(
+                            DEFAULT_QUESTIONS,
+                            precision=0,
+                            label="MMLU questions",
+                            info="More give narrower intervals; MMLU has 14,042.",
+                        ),
+                    )
+                    add(
+                        "fit",
+                        gr.Textbox(
+                            label="Also fit a size",
+                            placeholder="105MB",
+                            max_lines=1,
+                            info="Adds the best variant of at most this size.",
+                        ),
+                    )
             with gr.Column(scale=2):
                 self.hint = html(hint)
         with gr.Accordion("Measurements and tolerance", open=False):
@@ -62,7 +97,10 @@ class BuildForm:
 
     def _measuring(self) -> None:
         add, defaults = self.fields.setdefault, RunSpec(model=DEFAULT_MODEL)
-        add("measure", gr.CheckboxGroup(_MEASURES, value=list(defaults.measure), label="Measure", info="The checks always run."))
+        add(
+            "measure",
+            gr.CheckboxGroup(_MEASURES, value=list(defaults.measure), label="Measure", info="The checks always run."),
+        )
         with gr.Row():
             add("max_loss", gr.Number(defaults.max_loss, step=0.5, label="Tolerated loss, points"))
             add("max_drift", gr.Number(defaults.max_drift, step=0.01, label="Tolerated drift, KL"))
@@ -70,22 +108,49 @@ class BuildForm:
         with gr.Row():
             add("shots", gr.Number(0, precision=0, label="Worked examples per prompt"))
             add("subjects", gr.Textbox(label="Only these subjects", placeholder="anatomy, virology", max_lines=1))
-            add("tasks", gr.Textbox(label="Other lm-eval tasks", placeholder="arc_easy, gsm8k", max_lines=1, visible=not self._shared))
+            add(
+                "tasks",
+                gr.Textbox(
+                    label="Other lm-eval tasks", placeholder="arc_easy, gsm8k", max_lines=1, visible=not self._shared
+                ),
+            )
             add("chat_template", gr.Checkbox(label="Ask through the chat template"))
 
     def _data(self) -> None:
-        labels = {"mmlu": "Questions", "calibration": "Calibration text", "drift_text": "Drift text", "audio": "Clips and transcripts"}
+        labels = {
+            "mmlu": "Questions",
+            "calibration": "Calibration text",
+            "drift_text": "Drift text",
+            "audio": "Clips and transcripts",
+        }
         with gr.Row():
             for name, label in labels.items():
                 with gr.Column(min_width=220):
-                    self.uploads[name] = gr.File(label=label, file_count="multiple" if name == "audio" else "single", height=150)
-                    self.fields[name] = gr.Textbox(label=f"{label}: or a path on this machine", max_lines=1, visible=not self._shared)
+                    self.uploads[name] = gr.File(
+                        label=label, file_count="multiple" if name == "audio" else "single", height=150
+                    )
+                    self.fields[name] = gr.Textbox(
+                        label=f"{label}: or a path on this machine", max_lines=1, visible=not self._shared
+                    )
 
     def _advanced(self) -> None:
         add = self.fields.setdefault
         with gr.Row():
-            add("effort", gr.Radio(list(EFFORTS), value="standard", label="Calibration effort", info="Thorough is the published setting."))
-            add("passes", gr.Radio([("Olive Press", "press"), ("Olive's stock", "stock")], value="press", label="Quantization passes"))
+            add(
+                "effort",
+                gr.Radio(
+                    list(EFFORTS),
+                    value="standard",
+                    label="Calibration effort",
+                    info="Thorough is the published setting.",
+                ),
+            )
+            add(
+                "passes",
+                gr.Radio(
+                    [("Olive Press", "press"), ("Olive's stock", "stock")], value="press", label="Quantization passes"
+                ),
+            )
             add("source", gr.Textbox(label="PyTorch source of an ONNX model", max_lines=1))
         with gr.Row():
             self.more_models = gr.Textbox(label="More models, one a line", lines=4)

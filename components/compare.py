@@ -1,10 +1,12 @@
 """The Compare tab: the answer first, then the figures, then the evidence."""
 
+import json
 from contextlib import suppress
 from html import escape
 from typing import Any
 
 import gradio as gr
+from gradio.components.plot import PlotData
 
 from components.desk import Desk
 from components.view import QUIET, Updates, View, empty, explained, html
@@ -17,20 +19,28 @@ from pipelines.spec import RunSpec
 
 _PLOTS = 15
 _MOST_OTHERS = 5
+_REMEMBERED = 16
+Drawn = tuple[str, list[PlotData], str]
 
 
 def _links(record: Record, others: list[Record]) -> str:
     also = "?with=" + ",".join(other.id for other in others) if others else ""
     links = [(f"download/{record.id}/report.{form}{also}", f"{form.upper()} report") for form in documents.FORMATS]
     if not record.recorded:
-        links += [(f"download/{record.id}/{v.name}.zip", f"{v.name}.zip") for v in record.variants if v.status == "done"]
+        links += [
+            (f"download/{record.id}/{v.name}.zip", f"{v.name}.zip") for v in record.variants if v.status == "done"
+        ]
     anchors = "".join(f'<a href="{escape(url)}" download>{escape(text)}</a>' for url, text in links)
-    return f'<nav class="op-links" aria-label="Downloads"><a href="?run={escape(record.id)}">Link to this run</a>{anchors}</nav>'
+    return (
+        f'<nav class="op-links" aria-label="Downloads"><a href="?run={escape(record.id)}">Link to this '
+        f"run</a>{anchors}</nav>"
+    )
 
 
 class CompareTab:
     def __init__(self, desk: Desk, view: gr.State) -> None:
         self._desk = desk
+        self._drawings: dict[str, Drawn] = {}
         self._overview = html()
         self._extend = gr.Button(visible=False)
         self._plots = [gr.Plot(show_label=False, visible=False)]
@@ -49,7 +59,14 @@ class CompareTab:
         self.actions = [
             self._extend.click(self._on_extend, view, None, **QUIET),
             self.others.input(self._on_others, [view, self.others], None, **QUIET),
-            gr.on([field.input for field in judging], self._on_judging, [view, *judging], None, trigger_mode="always_last", **QUIET),
+            gr.on(
+                [field.input for field in judging],
+                self._on_judging,
+                [view, *judging],
+                None,
+                trigger_mode="always_last",
+                **QUIET,
+            ),
         ]
 
     @explained
@@ -70,24 +87,38 @@ class CompareTab:
         for other in view.others if record else []:
             with suppress(Refused):
                 records += [self._desk.record(visitor, other)] if other != view.run else []
-        state = [(r.id, r.status, [(v.status, bool(v.mmlu), bool(v.drift), bool(v.speed)) for v in r.results]) for r in records]
-        if not view.changed("compare", (state, view.judging, record and record.finished)):
+        state = [
+            (r.id, r.status, [(v.status, bool(v.mmlu), bool(v.drift), bool(v.speed)) for v in r.results])
+            for r in records
+        ]
+        key = (state, view.judging, [(each.finished, service.asked(each)) for each in records])
+        if not view.changed("compare", key):
             return {}
         updates: dict[Any, Any] = {plot: gr.update(visible=False) for plot in (*self._plots, self._extend)}
         if not record:
-            return updates | {self._overview: empty("Nothing to compare yet", "Start a run in Build."), self._evidence: ""}
+            return updates | {
+                self._overview: empty("Nothing to compare yet", "Start a run in Build."),
+                self._evidence: "",
+            }
         if view.changed("compared run", record.id):
             updates |= {field: getattr(record.spec, name) for name, field in self._judging.items()}
-        records = [each.model_copy(deep=True) for each in records]
-        for each in records:
-            each.spec = each.spec.model_copy(update=view.judging)
-            verdicts.judge(each)
-        drawn = figures.all_figures(tables.entries(records))
-        updates |= {plot: gr.update(value=figure, visible=True) for plot, figure in zip(self._plots, drawn, strict=False)}
+        overview, plots, evidence = self._drawn(json.dumps(key), records, view.judging)
+        updates |= {plot: gr.update(value=data, visible=True) for plot, data in zip(self._plots, plots, strict=False)}
         if not record.recorded and record.status not in ACTIVE and (size := service.next_sample_size(record)):
-            updates[self._extend] = gr.update(value=f"Extend the sample from {service.asked(record):,} to {size:,} questions", visible=True)
-        flips = tables.flips(record, service.sample_of(self._desk.store, record))
-        return updates | {
-            self._overview: panels.overview(records),
-            self._evidence: panels.evidence(records, flips) + _links(record, records[1:]),
-        }
+            updates[self._extend] = gr.update(
+                value=f"Extend the sample from {service.asked(record):,} to {size:,} questions", visible=True
+            )
+        return updates | {self._overview: overview, self._evidence: evidence}
+
+    def _drawn(self, key: str, records: list[Record], judging: dict[str, Any]) -> Drawn:
+        """Drawn once for all the pages that show the same thing, as in a demo."""
+        if not (drawn := self._drawings.get(key)):
+            records = [record.model_copy(deep=True) for record in records]
+            for record in records:
+                record.spec = record.spec.model_copy(update=judging)
+                verdicts.judge(record)
+            plots = [PlotData(type="plotly", plot=f.to_json()) for f in figures.all_figures(tables.entries(records))]
+            flips = tables.flips(records[0], service.sample_of(self._desk.store, records[0]))
+            drawn = panels.overview(records), plots, panels.evidence(records, flips) + _links(records[0], records[1:])
+            self._drawings = dict([*self._drawings.items(), (key, drawn)][-_REMEMBERED:])
+        return drawn

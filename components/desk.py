@@ -45,7 +45,9 @@ class Desk:
     def own(self, visitor: Visitor, run_id: str | None) -> Summary:
         """Someone else's run is refused in the same words as one that doesn't exist."""
         if run_id in examples.load():
-            raise Refused("This is a recorded example, which holds results and no weights; start a run of your own in Build.")
+            raise Refused(
+                "This is a recorded example, which holds results and no weights; start a run of your own in Build."
+            )
         self.require_sign_in(visitor)
         summary = self.store.summary(run_id or "")
         if not summary or (self.shared and summary.owner != visitor.name):
@@ -54,7 +56,7 @@ class Desk:
 
     def record(self, visitor: Visitor, run_id: str | None) -> Record:
         if run_id in examples.load():
-            return examples.load()[run_id].model_copy(deep=True)
+            return examples.load()[run_id]
         return self.store.load(self.own(visitor, run_id).id)
 
     def shown(self, record: Record) -> Record:

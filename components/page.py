@@ -43,9 +43,18 @@ class Page:
                 with gr.Tab("Publish", id="publish"):
                     self._publish = PublishTab(desk, view)
 
-            outputs = [self._chooser, self._account, *self._runs.outputs, *self._compare.outputs, *self._try.outputs, *self._publish.outputs]
+            outputs = [
+                self._chooser,
+                self._account,
+                *self._runs.outputs,
+                *self._compare.outputs,
+                *self._try.outputs,
+                *self._publish.outputs,
+            ]
             opened = self.blocks.load(self._on_open, view, self._tabs, **QUIET)
-            chosen = self._chooser.input(lambda view, run: view.choose(run) if run != view.run else None, [view, self._chooser], None, **QUIET)
+            chosen = self._chooser.input(
+                lambda view, run: view.choose(run) if run != view.run else None, [view, self._chooser], None, **QUIET
+            )
             for action in (opened, chosen, *build.actions, *self._runs.actions, *self._compare.actions):
                 action.then(self._refresh, view, outputs, **QUIET)
             gr.Timer(_TICK_S).tick(self._refresh, view, outputs, api_name="tick", **QUIET)
@@ -82,7 +91,11 @@ class Page:
             updates[self._chooser] = gr.update(choices=choices, value=view.run)
             updates[self._compare.others] = gr.update(choices=others, value=view.others)
         if view.changed("account", visitor.name):
-            link = f'{escape(visitor.name)} · <a href="sign-out">Sign out</a>' if visitor.name else '<a href="sign-in">Sign in</a>'
+            link = (
+                f'{escape(visitor.name)} · <a href="sign-out">Sign out</a>'
+                if visitor.name
+                else '<a href="sign-in">Sign in</a>'
+            )
             updates[self._account] = f'<p class="op-account">{link}</p>'
         updates |= self._runs.refresh(view, record, runs) | self._compare.refresh(view, visitor, record)
         updates |= self._try.refresh(view, record) | self._publish.refresh(view, record)

@@ -19,7 +19,8 @@ from pipelines.report import documents, panels, tables
 from pipelines.runs import service
 
 _FORM = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>Sign in · Olive Press</title><style>{style}</style><body class="op-report op-sign-in"><h1>Olive Press</h1>{notice}
+<title>Sign in · Olive Press</title><style>{style}</style>
+<body class="op-report op-sign-in"><h1>Olive Press</h1>{notice}
 <form method="post"><label>Name <input name="name" autocomplete="username" autofocus required></label>
 <label>Password <input name="password" type="password" autocomplete="current-password" required></label>
 <button>Sign in</button></form></body></html>"""
@@ -30,14 +31,20 @@ def all_routes(desk: Desk) -> list[Route]:
     guessing = asyncio.Lock()
 
     async def sign_in(request: Request) -> Response:
-        notice = "" if desk.gate.passwords else panels.notice("No passwords are set; the server's owner sets OLIVE_PRESS_USERS.", "warning")
+        notice = (
+            ""
+            if desk.gate.passwords
+            else panels.notice("No passwords are set; the server's owner sets OLIVE_PRESS_USERS.", "warning")
+        )
         if request.method == "POST":
             form = await request.form()
             async with guessing:
                 if ticket := desk.gate.ticket(str(form.get("name", "")).strip(), str(form.get("password", ""))):
                     response = RedirectResponse("./", 303)
                     secure = request.url.scheme == "https"
-                    response.set_cookie(visitors.COOKIE, ticket, visitors.SESSION_S, httponly=True, samesite="strict", secure=secure)
+                    response.set_cookie(
+                        visitors.COOKIE, ticket, visitors.SESSION_S, httponly=True, samesite="strict", secure=secure
+                    )
                     return response
                 await asyncio.sleep(_WRONG_PASSWORD_S)
             notice = panels.notice("That name and password don't match; try again.", "error")
@@ -57,12 +64,24 @@ def all_routes(desk: Desk) -> list[Route]:
                 variant = service.variant_of(record, name)
                 headers = {"Content-Disposition": f'attachment; filename="{record.id}-{variant.name}.zip"'}
                 return StreamingResponse(push.zipped(record, variant), media_type="application/zip", headers=headers)
-            others = [desk.record(visitor, other) for other in request.query_params.get("with", "").split(",")[:5] if other]
+            others = [
+                desk.record(visitor, other) for other in request.query_params.get("with", "").split(",")[:5] if other
+            ]
             flips = tables.flips(record, service.sample_of(desk.store, record))
             text = documents.render(form, [desk.shown(each) for each in (record, *others)], flips)
         except Refused as refusal:
             return PlainTextResponse(str(refusal), 404)
-        return Response(text, media_type="application/octet-stream", headers={"Content-Disposition": f'attachment; filename="{record.id}.{form.strip()}"'})
+        return Response(
+            text,
+            media_type="application/octet-stream",
+            headers={"Content-Disposition": f'attachment; filename="{record.id}.{form.strip()}"'},
+        )
 
-    endpoints: dict[str, Callable[[Request], Response | Awaitable[Response]]] = {"/sign-out": sign_out, "/download/{run}/{file}": download}
-    return [Route("/sign-in", sign_in, methods=["GET", "POST"]), *(Route(path, endpoint) for path, endpoint in endpoints.items())]
+    endpoints: dict[str, Callable[[Request], Response | Awaitable[Response]]] = {
+        "/sign-out": sign_out,
+        "/download/{run}/{file}": download,
+    }
+    return [
+        Route("/sign-in", sign_in, methods=["GET", "POST"]),
+        *(Route(path, endpoint) for path, endpoint in endpoints.items()),
+    ]

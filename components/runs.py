@@ -46,13 +46,19 @@ def _history(runs: list[Summary]) -> str:
         return ""
     rows = "".join(
         f'<tr><td><a href="?run={escape(run.id)}">{escape(run.id)}</a></td>'
-        + "".join(f"<td>{escape(cell)}</td>" for cell in (run.status, run.model, run.variants, run.created[:16].replace("T", " ")))
+        + "".join(
+            f"<td>{escape(cell)}</td>"
+            for cell in (run.status, run.model, run.variants, run.created[:16].replace("T", " "))
+        )
         + "</tr>"
         for run in sorted(runs, key=lambda run: run.status not in ACTIVE)
     )
     head = "".join(f'<th scope="col">{name}</th>' for name in ("Run", "Status", "Model", "Variants", "Started (UTC)"))
     title = "Queue and history" + f" (the latest {LISTED_RUNS})" * (len(runs) == LISTED_RUNS)
-    return f'<h3 class="op-title">{title}</h3><div class="op-table op-history"><table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table></div>'
+    return (
+        f'<h3 class="op-title">{title}</h3><div class="op-table op-history"><table><thead><tr>{head}</tr>'
+        f"</thead><tbody>{rows}</tbody></table></div>"
+    )
 
 
 class RunsTab:
@@ -66,7 +72,9 @@ class RunsTab:
                     self._resume = gr.Button("Resume", visible=False)
                     self._delete = gr.Button("Delete", visible=False)
             with gr.Column():
-                self._log = gr.Textbox(label="Log", lines=22, max_lines=22, interactive=False, visible=False, elem_classes="op-log")
+                self._log = gr.Textbox(
+                    label="Log", lines=22, max_lines=22, interactive=False, visible=False, elem_classes="op-log"
+                )
         self._history = html()
         with gr.Accordion("Storage", open=False, visible=not desk.shared) as space:
             usage = html()
@@ -94,7 +102,9 @@ class RunsTab:
     @explained
     def _on_delete(self, view: View, sure: bool, request: gr.Request) -> None:
         if sure:
-            gr.Info(f"Deleted, which freed {words.size(self._desk.delete(self._desk.gate.visitor(request), view.run))}.")
+            gr.Info(
+                f"Deleted, which freed {words.size(self._desk.delete(self._desk.gate.visitor(request), view.run))}."
+            )
             view.choose(None)
 
     @explained
@@ -113,7 +123,9 @@ class RunsTab:
         store, updates = self._desk.store, dict[Any, Any]()
         mine = record if record and not record.recorded else None
         queue = [run.id for run in store.active()] if mine and mine.status == "queued" else []
-        if view.changed("progress", progress := _progress(record, queue.index(mine.id) if mine and mine.id in queue else 0)):
+        if view.changed(
+            "progress", progress := _progress(record, queue.index(mine.id) if mine and mine.id in queue else 0)
+        ):
             updates[self._progress] = progress
         if view.changed("log", log := store.log_tail(mine.id).replace(str(store.home), "…") if mine else None):
             updates[self._log] = gr.update(value=(log or "").strip(), visible=bool(mine))

@@ -17,7 +17,18 @@ from pipelines.errors import Refused
 from pipelines.runs.store import Store
 
 _OLIVE = gr.themes.Color(
-    "#f6f8ec", "#eaf0d2", "#d6e1aa", "#bacd78", "#9eb64f", "#667c22", "#566b1d", "#45561a", "#39461a", "#313c1a", "#19210a", name="olive"
+    "#f6f8ec",
+    "#eaf0d2",
+    "#d6e1aa",
+    "#bacd78",
+    "#9eb64f",
+    "#667c22",
+    "#566b1d",
+    "#45561a",
+    "#39461a",
+    "#313c1a",
+    "#19210a",
+    name="olive",
 )
 
 

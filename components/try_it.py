@@ -37,7 +37,9 @@ class TryTab:
                     with gr.Column():
                         self._sides.append(gr.Dropdown([], label=f"{side} variant", filterable=False))
                         self._panes.append(html(_pane([], "")))
-            self._message = gr.Textbox(label="Message", placeholder="Ask both something", submit_btn="Send", max_length=_LONGEST_MESSAGE)
+            self._message = gr.Textbox(
+                label="Message", placeholder="Ask both something", submit_btn="Send", max_length=_LONGEST_MESSAGE
+            )
             self._clip = gr.Audio(sources=["upload", "microphone"], type="filepath", label="A clip to transcribe")
             clear = gr.Button("Clear")
         self.outputs = [self._notice, self._body, *self._sides, self._message, self._clip, *self._panes, self._talks]
@@ -45,19 +47,32 @@ class TryTab:
         asked = [view, *self._sides, self._talks]
         self._message.submit(self._on_message, [*asked, self._message], [*self._panes, self._message], **QUIET)
         gr.on([self._clip.upload, self._clip.stop_recording], self._on_clip, [*asked, self._clip], self._panes, **QUIET)
-        gr.on([clear.click, *(side.input for side in self._sides)], self._cleared, None, [*self._panes, self._talks], **QUIET)
+        gr.on(
+            [clear.click, *(side.input for side in self._sides)],
+            self._cleared,
+            None,
+            [*self._panes, self._talks],
+            **QUIET,
+        )
 
     def _cleared(self) -> Updates:
         return {pane: _pane([], "") for pane in self._panes} | {self._talks: [[], []]}
 
-    def _replies(self, view: View, names: list[str], talks: list[Messages], question: dict[str, Any], request: gr.Request) -> Iterator[Updates]:
+    def _replies(
+        self, view: View, names: list[str], talks: list[Messages], question: dict[str, Any], request: gr.Request
+    ) -> Iterator[Updates]:
         visitor = self._desk.gate.visitor(request)
         record = self._desk.record(visitor, self._desk.own(visitor, view.run).id)
         folders = [service.artifact_of(record, service.variant_of(record, name)) for name in names]
         asked = [[*talk, {"role": "user", "content": question.get("text", "(a clip)")}] for talk in talks]
         settings = {"tokens": _REPLY_TOKENS, "language": record.spec.language}
-        questions = [(folder, question | settings | {"messages": talk}) for folder, talk in zip(folders, asked, strict=True)]
-        shown = {pane: _pane(talk, "Waiting for its turn, or loading…") for pane, talk in zip(self._panes, asked, strict=True)}
+        questions = [
+            (folder, question | settings | {"messages": talk}) for folder, talk in zip(folders, asked, strict=True)
+        ]
+        shown = {
+            pane: _pane(talk, "Waiting for its turn, or loading…")
+            for pane, talk in zip(self._panes, asked, strict=True)
+        }
         yield dict(shown)
         finished, drawn_at = list(asked), 0.0
         for index, reply in self._desk.playground.ask(questions):
@@ -72,14 +87,20 @@ class TryTab:
         yield shown
 
     @explained
-    def _on_message(self, view: View, left: str, right: str, talks: list[Messages], text: str, request: gr.Request) -> Iterator[Updates]:
+    def _on_message(
+        self, view: View, left: str, right: str, talks: list[Messages], text: str, request: gr.Request
+    ) -> Iterator[Updates]:
         if not text.strip():
             raise Refused("The message is empty; type something first.")
-        for number, updates in enumerate(self._replies(view, [left, right], talks, {"text": text[:_LONGEST_MESSAGE]}, request)):
+        for number, updates in enumerate(
+            self._replies(view, [left, right], talks, {"text": text[:_LONGEST_MESSAGE]}, request)
+        ):
             yield updates | ({self._message: ""} if number == 1 else {})  # Kept until a reply has begun.
 
     @explained
-    def _on_clip(self, view: View, left: str, right: str, talks: list[Messages], clip: str, request: gr.Request) -> Iterator[Updates]:
+    def _on_clip(
+        self, view: View, left: str, right: str, talks: list[Messages], clip: str, request: gr.Request
+    ) -> Iterator[Updates]:
         yield from self._replies(view, [left, right], talks, {"clip": clip}, request)
 
     def refresh(self, view: View, record: Record | None) -> Updates:
@@ -87,7 +108,10 @@ class TryTab:
         if not view.changed("try", (view.run, names)):
             return {}
         if not record or not names:
-            advice = "Recorded examples come without weights. Once a variant of your own run is done, you can talk to it here."
+            advice = (
+                "Recorded examples come without weights. Once a variant of your own run is done, you "
+                "can talk to it here."
+            )
             return {self._notice: empty("Nothing to try yet", advice), self._body: gr.update(visible=False)}
         speech = record.source.task == "speech"
         return self._cleared() | {

@@ -29,7 +29,9 @@ def on_space() -> bool:
 
 
 def _passwords() -> dict[str, str]:
-    pairs = [entry.strip().partition(":") for entry in os.environ.get("OLIVE_PRESS_USERS", "").split(",") if entry.strip()]
+    pairs = [
+        entry.strip().partition(":") for entry in os.environ.get("OLIVE_PRESS_USERS", "").split(",") if entry.strip()
+    ]
     if not all(name and password for name, _, password in pairs):
         raise Refused("OLIVE_PRESS_USERS is malformed; write it as name:password,name:password.")
     return {name: password for name, _, password in pairs}
@@ -58,7 +60,9 @@ class Gate:
         signed_in = request.scope.get("session", {}).get("oauth_info")
         if signed_in and signed_in.get("expires_at", 0) > time.time():
             return Visitor(signed_in["userinfo"]["preferred_username"], signed_in["access_token"])
-        scheme, _, token = (request.headers.get("x-hf-authorization") or request.headers.get("authorization", "")).partition(" ")
+        scheme, _, token = (
+            request.headers.get("x-hf-authorization") or request.headers.get("authorization", "")
+        ).partition(" ")
         if scheme.lower() == "bearer" and token.startswith("hf_"):
             with suppress(OSError, KeyError):
                 return Visitor(HfApi().whoami(token, cache=True)["name"], token)

@@ -22,10 +22,13 @@ _RUN_OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "--trust-remote-code": (None, "let the model's repository run its own Python code"),
     },
     "what to measure": {
-        "--measure": ("LIST", "mmlu, drift, speed (default: these three), repetition, pytorch; or none. Checks always run"),
+        "--measure": (
+            "LIST",
+            "mmlu, drift, speed (default: these three), repetition, pytorch; or none. Checks always run",
+        ),
         "--mmlu": ("PATH", "a copy of MMLU, or a file of your own multiple-choice questions"),
         "--subjects": ("LIST", "only these subjects"),
-        "--questions": ("N|all", "sample size (default: 285)"),
+        "--questions": ("N|all", "sample size (default: 114)"),
         "--shots": ("K", "worked examples per prompt (default: 0)"),
         "--chat-template": (None, "ask through the model's chat template"),
         "--tasks": ("LIST", "other lm-eval tasks, by name"),
@@ -58,11 +61,15 @@ def _add_run_options(parser: ArgumentParser) -> None:
     for title, options in _RUN_OPTIONS.items():
         group = parser.add_argument_group(title)
         for flag, (placeholder, text) in options.items():
-            kind: dict[str, Any] = {"metavar": placeholder} if placeholder else {"action": "store_true", "default": None}
+            kind: dict[str, Any] = (
+                {"metavar": placeholder} if placeholder else {"action": "store_true", "default": None}
+            )
             group.add_argument(flag, help=text, **kind | ({"action": "append"} if placeholder == "LIST" else {}))
 
 
-def _command(group: Any, name: str, function: str | None, text: str, *, run: bool = False, json: bool = False) -> ArgumentParser:
+def _command(
+    group: Any, name: str, function: str | None, text: str, *, run: bool = False, json: bool = False
+) -> ArgumentParser:
     parser: ArgumentParser = group.add_parser(name, help=text, description=text)
     parser.set_defaults(function=function)
     if run:
@@ -73,7 +80,9 @@ def _command(group: Any, name: str, function: str | None, text: str, *, run: boo
 
 
 def build_parser() -> ArgumentParser:
-    parser = ArgumentParser(prog="olive-press", description="Build a model with Olive, prove it, compare it, publish it.")
+    parser = ArgumentParser(
+        prog="olive-press", description="Build a model with Olive, prove it, compare it, publish it."
+    )
     parser.add_argument("--version", action="version", version=f"olive-press {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
@@ -83,7 +92,9 @@ def build_parser() -> ArgumentParser:
     serve.add_argument("--open", action="store_true", help="open it in the browser")
 
     run = _command(commands, "run", "running:run", "build, check and measure")
-    run.add_argument("models", metavar="MODEL", nargs="*", help="Hub id or URL, checkpoint or ONNX folder, or RUN/VARIANT")
+    run.add_argument(
+        "models", metavar="MODEL", nargs="*", help="Hub id or URL, checkpoint or ONNX folder, or RUN/VARIANT"
+    )
     run.add_argument("--matrix", metavar="FILE", help="a YAML file of models and options")
     _add_run_options(run)
 
@@ -107,7 +118,9 @@ def build_parser() -> ArgumentParser:
     push.add_argument("--public", action="store_false", default=None, dest="private")
     push.add_argument("--pull-request", action="store_true", help="propose the files instead of committing them")
 
-    recipes = _command(commands, "recipe", None, "Olive workflows, in and out").add_subparsers(metavar="ACTION", required=True)
+    recipes = _command(commands, "recipe", None, "Olive workflows, in and out").add_subparsers(
+        metavar="ACTION", required=True
+    )
     export = _command(recipes, "export", "publishing:export_recipe", "write a run as an olive-recipes folder", run=True)
     export.add_argument("--output", default=".", metavar="FOLDER")
     imported = _command(recipes, "import", "running:import_recipe", "run an Olive workflow and compare it")

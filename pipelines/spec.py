@@ -22,6 +22,7 @@ FIT, AS_IS, IMPORTED = "fit", "as-is", "imported"
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_PRECISIONS: tuple[Precision, ...] = ("int8", "q4_k_m")
+DEFAULT_QUESTIONS = 114  # Enough for a first look within minutes; a sample can be extended afterwards.
 _UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _HUB_URL = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([^?#]+).*", re.IGNORECASE)
 
@@ -108,7 +109,7 @@ class RunSpec(BaseModel):
     measure: Annotated[tuple[Measure, ...], Lowered] = ("mmlu", "drift", "speed")
     mmlu: PathText = None
     subjects: Annotated[tuple[str, ...], Lowered] = ()
-    questions: Annotated[int | None, Field(ge=1)] = 285  # None is all of them.
+    questions: Annotated[int | None, Field(ge=1)] = DEFAULT_QUESTIONS  # None is all of them.
     shots: Annotated[int, Field(ge=0, le=32)] = 0
     chat_template: bool = False
     tasks: Annotated[tuple[str, ...], Names] = ()

@@ -27,7 +27,9 @@ class Bench:
                 name: self.store.home / item if isinstance(item, str) else self.folder(item)
                 for name, item in stage.inputs.items()
             }
-            job = Job(json.loads(json.dumps(stage.options)), inputs, self.folder(stage), self.store.home / "tmp" / stage.key)
+            job = Job(
+                json.loads(json.dumps(stage.options)), inputs, self.folder(stage), self.store.home / "tmp" / stage.key
+            )
             for folder in (job.output, job.scratch):
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()

@@ -1,7 +1,11 @@
 import os
+import shutil
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from pipelines import privacy
 
@@ -16,14 +20,18 @@ sys.modules["torchao"] = None
 from tests import stand_in  # noqa: E402
 
 HUB = stand_in.Hub()
-os.environ.update(HF_ENDPOINT=HUB.url, HF_TOKEN_PATH=os.devnull)
+HUB_HOME = tempfile.TemporaryDirectory()
+os.environ.setdefault("REAL_HF_CACHE", os.environ.get("HF_HUB_CACHE", str(Path.home() / ".cache/huggingface/hub")))
+os.environ.update(HF_ENDPOINT=HUB.url, HF_HOME=HUB_HOME.name, HF_HUB_CACHE=f"{HUB_HOME.name}/hub")
 
 
 @pytest.fixture
 def hub():
-    """The loopback stand-in that every Hub request of the tests goes to, emptied."""
+    """The loopback stand-in that every Hub request of the tests goes to. Nothing of it outlives the test."""
     HUB.reset()
-    return HUB
+    yield HUB
+    HUB.reset()
+    shutil.rmtree(os.environ["HF_HUB_CACHE"], ignore_errors=True)
 
 
 @pytest.fixture(scope="session")
@@ -36,7 +44,6 @@ def common(tmp_path_factory):
 @pytest.fixture(scope="session")
 def once(common):
     """once(name, make) -> a folder that `make` has filled, whichever process got there first."""
-    from filelock import FileLock
 
     def folder(name, make):
         with FileLock(common / f"{name}.lock"):
@@ -86,8 +93,6 @@ def finished(once, checkpoint):
 @pytest.fixture
 def home(finished, tmp_path):
     """A copy of that store for one test to change."""
-    import shutil
-
     return shutil.copytree(finished, tmp_path / "störe with spaces", symlinks=True)
 
 
@@ -96,11 +101,10 @@ def real_model():
     """For slow tests: a model's folder from the real Hub."""
 
     def download(name):
-        from pathlib import Path
-
         from huggingface_hub import snapshot_download
 
+        real = {"endpoint": os.environ["REAL_HF_ENDPOINT"], "cache_dir": os.environ["REAL_HF_CACHE"]}
         patterns = ["*.json", "model*.safetensors", "*.txt", "*.jinja"]
-        return Path(snapshot_download(name, allow_patterns=patterns, endpoint=os.environ["REAL_HF_ENDPOINT"]))
+        return Path(snapshot_download(name, allow_patterns=patterns, **real))
 
     return download

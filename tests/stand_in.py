@@ -35,7 +35,9 @@ class Repo:
 
 
 def sha(files):
-    return hashlib.sha1(json.dumps({name: sha256(data) for name, data in files.items()}, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha1(
+        json.dumps({name: sha256(data) for name, data in files.items()}, sort_keys=True).encode()
+    ).hexdigest()
 
 
 def sha256(data):
@@ -132,7 +134,9 @@ class Handler(BaseHTTPRequestHandler):
         url = {"url": f"{self.hub.url}/{'spaces/' * (kind == 'space')}{name}"}
         if name in self.hub.repos:
             raise Reply(409, url)
-        self.hub.repos[name] = Repo(private=asked.get("visibility") == "private" or bool(asked.get("private")), kind=kind)
+        self.hub.repos[name] = Repo(
+            private=asked.get("visibility") == "private" or bool(asked.get("private")), kind=kind
+        )
         return url
 
     def delete(self):
@@ -145,7 +149,13 @@ class Handler(BaseHTTPRequestHandler):
         repo = self.readable(name)
         files = repo.at(revision or "main")
         siblings = [{"rfilename": path, "size": len(data)} for path, data in files.items()]
-        return {"id": name, "sha": sha(files), "private": repo.private, "gated": repo.gated and "auto", "siblings": siblings}
+        return {
+            "id": name,
+            "sha": sha(files),
+            "private": repo.private,
+            "gated": repo.gated and "auto",
+            "siblings": siblings,
+        }
 
     def tree(self, name, revision):
         return [
@@ -169,13 +179,22 @@ class Handler(BaseHTTPRequestHandler):
         self.may_write(name)
         mode = {True: "lfs", False: "regular"}
         files = json.loads(self.body)["files"]
-        return {"files": [{"path": f["path"], "uploadMode": mode[f["size"] > LFS_ABOVE], "shouldIgnore": False} for f in files]}
+        return {
+            "files": [
+                {"path": f["path"], "uploadMode": mode[f["size"] > LFS_ABOVE], "shouldIgnore": False} for f in files
+            ]
+        }
 
     def batch(self, name):
         self.whoami()
         return {
             "objects": [
-                item | ({} if item["oid"] in self.hub.blobs else {"actions": {"upload": {"href": f"{self.hub.url}/lfs/{item['oid']}"}}})
+                item
+                | (
+                    {}
+                    if item["oid"] in self.hub.blobs
+                    else {"actions": {"upload": {"href": f"{self.hub.url}/lfs/{item['oid']}"}}}
+                )
                 for item in json.loads(self.body)["objects"]
             ]
         }
@@ -201,7 +220,9 @@ class Handler(BaseHTTPRequestHandler):
         proposed = "create_pr" in self.query
         (repo.proposals if proposed else repo.commits).append(files)
         made = {"commitUrl": f"{self.hub.url}/{name}/commit/{sha(files)}", "commitOid": sha(files)}
-        return made | ({"pullRequestUrl": f"{self.hub.url}/{name}/discussions/{len(repo.proposals)}"} if proposed else {})
+        return made | (
+            {"pullRequestUrl": f"{self.hub.url}/{name}/discussions/{len(repo.proposals)}"} if proposed else {}
+        )
 
 
 API = rf"/api/(?:models|spaces)/{REPO}"

@@ -62,8 +62,10 @@ GEMMA_EXPERTS = GEMMA_DENSE | {
 TEXT_MODELS = {
     "llama": ("llama", {"tie_word_embeddings": True}),
     "llama-untied": ("llama", {"tie_word_embeddings": False, "rope_parameters": LLAMA3}),
-    "llama-odd-width": ("llama", {"tie_word_embeddings": True, "hidden_size": 144, "head_dim": 32,
-                                  "intermediate_size": 200}),
+    "llama-odd-width": (
+        "llama",
+        {"tie_word_embeddings": True, "hidden_size": 144, "head_dim": 32, "intermediate_size": 200},
+    ),
     "qwen2": ("qwen2", {"use_sliding_window": True, "sliding_window": WINDOW, "max_window_layers": 1}),
     "qwen3": ("qwen3", {"head_dim": 64, "tie_word_embeddings": True}),
     "qwen3-yarn": ("qwen3", {"head_dim": 64, "rope_parameters": YARN}),
@@ -108,16 +110,19 @@ def multimodal_gemma(text, audio):
     return hf.Gemma4ForConditionalGeneration(config)
 
 
-def save_whisper(folder):
+def save_whisper(folder, bands, decoder_layers):
     special = ["<|endoftext|>", "<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
     learned = json.loads(trained_tokenizer().to_str())["model"]
     vocabulary = {f"plain{index}" if token in SPECIAL else token: index for token, index in learned["vocab"].items()}
     tokenizer = hf.WhisperTokenizer(vocab=vocabulary, merges=[tuple(pair) for pair in learned["merges"]])
     tokenizer.add_special_tokens({"additional_special_tokens": special[1:]})
     end, start = tokenizer.convert_tokens_to_ids(special[:2])
-    sides = {"layers": 2, "attention_heads": 2, "ffn_dim": 256}
+    sides = {"attention_heads": 2, "ffn_dim": 256}
     config = hf.WhisperConfig(
         **{f"{side}_{name}": value for side in ("encoder", "decoder") for name, value in sides.items()},
+        encoder_layers=2,
+        decoder_layers=decoder_layers,
+        num_mel_bins=bands,
         **dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), end),
         vocab_size=len(tokenizer),
         d_model=128,
@@ -127,15 +132,15 @@ def save_whisper(folder):
     )
     hf.WhisperForConditionalGeneration(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-    hf.WhisperFeatureExtractor().save_pretrained(folder)
+    hf.WhisperFeatureExtractor(feature_size=bands).save_pretrained(folder)
     return folder
 
 
 def save(name, folder, dtype=torch.bfloat16, seed=0):
     """Write the tiny checkpoint `name` to `folder`, and return the folder."""
     torch.manual_seed(seed)
-    if name == "whisper":
-        return save_whisper(folder)
+    if name.startswith("whisper"):
+        return save_whisper(folder, *{"whisper": (80, 2), "whisper-turbo": (128, 1)}[name])
     if name in TEXT_MODELS:
         model_type, traits = TEXT_MODELS[name]
         config = hf.AutoConfig.for_model(model_type, **copy.deepcopy(BASE | traits))

@@ -109,5 +109,7 @@ def _tidy(output: Path, start: Path) -> None:
         config = layout.read_config(output)
         for part, file in layout.graph_files(config).items():
             if not (output / file).is_file():  # Olive names a model's parts after its own components.
-                config["model"][part]["filename"] = f"{part}.onnx" if (output / f"{part}.onnx").is_file() else "model.onnx"
+                config["model"][part]["filename"] = (
+                    f"{part}.onnx" if (output / f"{part}.onnx").is_file() else "model.onnx"
+                )
         layout.write_config(output, config)

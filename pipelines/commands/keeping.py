@@ -26,12 +26,18 @@ def delete(arguments: Namespace) -> int:
 def show_storage(arguments: Namespace) -> int:
     store = Store()
     kinds, runs = storage.usage(store)
-    print(Table("Storage", [str(store.home), "Size"], [[kind, words.size(size)] for kind, size in kinds]).text(), end="\n\n")
+    print(
+        Table("Storage", [str(store.home), "Size"], [[kind, words.size(size)] for kind, size in kinds]).text(),
+        end="\n\n",
+    )
     largest = sorted(runs.items(), key=lambda item: -item[1])[:20]
     print(Table("Runs", ["Largest runs", "Artifacts"], [[run_id, words.size(size)] for run_id, size in largest]).text())
     return 0
 
 
 def clean(arguments: Namespace) -> int:
-    say(f"Freed {words.size(storage.clean(Store()))}. Downloads are in the Hugging Face cache; `hf cache ls` lists them.")
+    say(
+        f"Freed {words.size(storage.clean(Store()))}. Downloads are in the Hugging Face cache; "
+        "`hf cache ls` lists them."
+    )
     return 0

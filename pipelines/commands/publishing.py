@@ -48,7 +48,11 @@ def push(arguments: Namespace) -> int:
 
 def export_recipe(arguments: Namespace) -> int:
     store = Store()
-    print(recipe_folder.write(store, find(store, arguments.run), Path(arguments.output).expanduser(), replace=arguments.replace))
+    print(
+        recipe_folder.write(
+            store, find(store, arguments.run), Path(arguments.output).expanduser(), replace=arguments.replace
+        )
+    )
     return 0
 
 

@@ -28,7 +28,9 @@ _REMIND_S = 30
 
 
 def _options(arguments: Namespace) -> dict[str, Any]:
-    return {name: value for name, value in vars(arguments).items() if name in RunSpec.model_fields and value is not None}
+    return {
+        name: value for name, value in vars(arguments).items() if name in RunSpec.model_fields and value is not None
+    }
 
 
 def run(arguments: Namespace) -> int:
@@ -39,7 +41,9 @@ def run(arguments: Namespace) -> int:
 def import_recipe(arguments: Namespace) -> int:
     workflow = files.read_settings(files.existing(arguments.file))
     imports.screen(workflow)
-    return _run_specs([RunSpec.parse(**{"model": imports.model_of(workflow)} | _options(arguments), workflow=workflow)], arguments)
+    return _run_specs(
+        [RunSpec.parse(**{"model": imports.model_of(workflow)} | _options(arguments), workflow=workflow)], arguments
+    )
 
 
 def _run_specs(specs: list[RunSpec], arguments: Namespace) -> int:
@@ -107,7 +111,9 @@ def _carry_out(store: Store, runs: list[tuple[Record, FileLock]], token: str | N
 
         def show(current: Record) -> None:
             running = [step.key for step in current.steps if step.status == "running"]
-            if current.status == "running" and ((running and running != said[0]) or time.monotonic() - said[1] > _REMIND_S):
+            if current.status == "running" and (
+                (running and running != said[0]) or time.monotonic() - said[1] > _REMIND_S
+            ):
                 said[:] = running, time.monotonic()
                 say(progress.line(current))
 

@@ -24,13 +24,17 @@ def print_records(records: Sequence[Record], *, as_json: bool) -> None:
     if as_json:
         print(documents.render("json", records))
     for record in records:
-        problems = [f"{words.label(record, result)} failed. {result.error}" for result in record.results if result.error]
+        problems = [
+            f"{words.label(record, result)} failed. {result.error}" for result in record.results if result.error
+        ]
         for problem in problems or filter(None, [record.error]):
             say(problem)
         if not as_json:
             state = progress.line(record) if record.status == "running" else record.status
             reason = [record.recommendation.reason] if record.recommendation else []
-            print(f"\n{record.id}  {record.source.name}  {state}\n\n{tables.summary(tables.entries([record])).text()}\n")
+            print(
+                f"\n{record.id}  {record.source.name}  {state}\n\n{tables.summary(tables.entries([record])).text()}\n"
+            )
             print("\n".join([words.answer(record), *reason, "", *words.cautions(record), *words.protocol(record)]))
 
 
@@ -81,10 +85,18 @@ def catalog(arguments: Namespace) -> int:
 def doctor(arguments: Namespace) -> int:
     found, hardware = diagnosis.abilities(), machine.hardware()
     if arguments.json:
-        print(json.dumps({"hardware": hardware, "versions": machine.versions(), "backends": [a._asdict() for a in found]}, indent=1))
+        print(
+            json.dumps(
+                {"hardware": hardware, "versions": machine.versions(), "backends": [a._asdict() for a in found]},
+                indent=1,
+            )
+        )
     else:
         print(f"{machine.describe('cpu')}, {words.size(hardware['memory_bytes'])} of memory. Store: {Store().home}")
         print(", ".join(f"{name} {version}" for name, version in machine.versions().items()), end="\n\n")
-        print(tables.Table("Backends", ["Backend", "Builds", "Runs", "Times"], [list(a[:4]) for a in found]).text(), end="\n\n")
+        print(
+            tables.Table("Backends", ["Backend", "Builds", "Runs", "Times"], [list(a[:4]) for a in found]).text(),
+            end="\n\n",
+        )
         print("\n".join(f"{ability.backend}: {ability.advice}" for ability in found if ability.advice))
     return int(found[0].builds == "no")

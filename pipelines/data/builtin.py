@@ -39,4 +39,6 @@ def calibration_text() -> str:
     from pydoc_data.topics import topics
 
     paragraphs = (" ".join(paragraph.split()) for topic in topics.values() for paragraph in topic.split("\n\n"))
-    return "\n".join(dict.fromkeys(paragraph for paragraph in paragraphs if "---" not in paragraph and "***" not in paragraph))
+    return "\n".join(
+        dict.fromkeys(paragraph for paragraph in paragraphs if "---" not in paragraph and "***" not in paragraph)
+    )

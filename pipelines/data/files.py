@@ -36,7 +36,9 @@ def _bytes(path: Path, limit: int) -> bytes:
     if not path.is_file():
         raise Refused(f"'{path.name}' is not a file; name a file instead.")
     if (size := path.stat().st_size) > limit:
-        raise Refused(f"{path.name} has {size / 1e6:,.0f} MB, above the limit of {limit / 1e6:,.0f} MB; use a part of it.")
+        raise Refused(
+            f"{path.name} has {size / 1e6:,.0f} MB, above the limit of {limit / 1e6:,.0f} MB; use a part of it."
+        )
     try:
         return path.read_bytes()
     except OSError as error:
@@ -64,13 +66,21 @@ def read_settings(path: Path) -> dict[str, Any]:
     text = read_text(path, 1_000_000)
     try:
         settings = json.loads(text) if path.suffix.lower() == ".json" else yaml.safe_load(text)
-        json.dumps(settings, default=str)  # Refuses a mapping that contains itself.
     except json.JSONDecodeError as error:
-        raise Refused(f"{path.name} is not valid JSON at line {error.lineno} ({error.msg}); correct it there.") from None
+        raise Refused(
+            f"{path.name} is not valid JSON at line {error.lineno} ({error.msg}); correct it there."
+        ) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""
         raise Refused(f"{path.name} is not valid YAML{place}; correct it there.") from None
+    # A few YAML aliases can stand for billions of values, or for a mapping that contains itself.
+    pending, seen = [settings], 0
+    while pending:
+        item, seen = pending.pop(), seen + 1
+        pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+        if seen + len(pending) > MAX_ROWS:
+            raise Refused(f"{path.name} expands to more than {MAX_ROWS:,} values; write it without nested aliases.")
     if not isinstance(settings, dict):
         raise Refused(f"{path.name} must hold names with values; see docs/files.md for an example.")
     return settings

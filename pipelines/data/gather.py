@@ -83,7 +83,9 @@ def read_text(path: Path) -> str:
         parts = [files.read_text(path)]
     content = "\n".join(part.rstrip("\n") for part in parts)
     if len(content.strip()) < _MIN_CHARACTERS:
-        raise Refused(f"{path.name} has under {_MIN_CHARACTERS:,} characters, too little to measure on; give a longer text.")
+        raise Refused(
+            f"{path.name} has under {_MIN_CHARACTERS:,} characters, too little to measure on; give a longer text."
+        )
     return content[:_KEPT_CHARACTERS].rstrip()
 
 

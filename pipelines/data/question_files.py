@@ -89,14 +89,18 @@ def _row(path: Path, number: int, names: list[str], cells: list[Any], subject: s
         return Refused(f"{path.name}, row {number}: {problem}.")
 
     def pick(wanted: set[str]) -> Any:
-        return next((cell for name, cell in zip(names, cells, strict=False) if name in wanted and cell is not None), None)
+        return next(
+            (cell for name, cell in zip(names, cells, strict=False) if name in wanted and cell is not None), None
+        )
 
     if len(_trimmed(cells)) > len(names):
         raise refuse("it has more cells than the header; put quotes round text that holds the separator")
     if (listed := pick(_CHOICES)) is not None:
         choices = _listed(listed)
     else:
-        columns = [(found, cell) for name, cell in zip(names, cells, strict=False) if (found := _CHOICE.fullmatch(name))]
+        columns = [
+            (found, cell) for name, cell in zip(names, cells, strict=False) if (found := _CHOICE.fullmatch(name))
+        ]
         columns.sort(key=lambda column: ord(column[0][1]) if column[0][1] else int(column[0][2]))
         choices = [text.strip() for text in _trimmed([cell for _, cell in columns])]
     question, answer = files.cell_text(pick(_QUESTION)).strip(), files.cell_text(pick(_ANSWER)).strip()
@@ -132,7 +136,9 @@ def _answers(path: Path, rows: list[_Row], from_zero: bool) -> list[int]:
     readings = {"letters": list(map(letter, rows)), "numbers from 0": list(map(number, rows))}
     if not from_zero:
         readings["numbers from 1"] = [number(row) - 1 for row in rows]
-        readings["the choices' text"] = [row.choices.index(row.answer) if row.answer in row.choices else -1 for row in rows]
+        readings["the choices' text"] = [
+            row.choices.index(row.answer) if row.answer in row.choices else -1 for row in rows
+        ]
     misfits = {
         name: [row for row, answer in zip(rows, answers, strict=True) if not 0 <= answer < len(row.choices)]
         for name, answers in readings.items()
@@ -141,12 +147,15 @@ def _answers(path: Path, rows: list[_Row], from_zero: bool) -> list[int]:
     if not fitting:
         likeliest = min(misfits, key=lambda name: len(misfits[name]))
         row = misfits[likeliest][0]
-        raise Refused(f"{path.name}, row {row.number}: the answer '{row.answer}' is not one of its choices; write A, B, C, ...")
+        raise Refused(
+            f"{path.name}, row {row.number}: the answer '{row.answer}' is not one of its choices; write A, B, C, ..."
+        )
     for other in fitting[1:] if fitting[0] != "letters" else []:
         for row, first, second in zip(rows, readings[fitting[0]], readings[other], strict=True):
             if first != second:
                 raise Refused(
-                    f"{path.name}, row {row.number}: the answer '{row.answer}' is ambiguous, since the answers could be "
+                    f"{path.name}, row {row.number}: the answer '{row.answer}' is ambiguous, since the "
+                    "answers could be "
                     f"{fitting[0]} or {other}; write them as letters."
                 )
     return readings[fitting[0]]

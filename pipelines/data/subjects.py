@@ -37,4 +37,7 @@ def task_config(subject: str) -> dict[str, Any]:
         return config | {"task": mmlu()[subject]["task"], "description": mmlu()[subject]["description"]}
     # lm-eval reads the description as a template, so a user's subject goes in as a value.
     topic = "" if subject == GENERAL else " about {{ subject | replace('_', ' ') }}"
-    return config | {"task": "questions", "description": f"The following are multiple choice questions (with answers){topic}.\n\n"}
+    return config | {
+        "task": "questions",
+        "description": f"The following are multiple choice questions (with answers){topic}.\n\n",
+    }

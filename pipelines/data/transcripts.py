@@ -31,7 +31,9 @@ def _listing(path: Path) -> dict[str, str]:
         text = next(i for i, name in enumerate(names) if name in _TEXT_COLUMNS)
         for number, cells in rows[1:]:
             if any(files.cell_text(cell).strip() for cell in cells[len(names) :]):
-                raise Refused(f"{path.name}, row {number}: it has more cells than the header; put quotes round the text.")
+                raise Refused(
+                    f"{path.name}, row {number}: it has more cells than the header; put quotes round the text."
+                )
         whole = [list(map(files.cell_text, cells)) for _, cells in rows[1:] if len(cells) > max(clip, text)]
         return {_stem(cells[clip]): cells[text].strip() for cells in whole}
     if path.suffix.lower() in {".xlsx", ".parquet", ".json", ".jsonl"}:

@@ -45,5 +45,7 @@ def under_ceiling(reference: Logits, logits: Logits, bits: int) -> Check:
         return problem
     most_error, most_kl = _QUANTIZED_CEILING[8 if bits >= 8 else 4]
     error, kl = relative_error(reference, logits), float(kl_divergences(reference, logits).mean())
-    detail = f"KL {kl:.2g} (limit {most_kl:g}), logit error {error:.2g} (limit {most_error:g}), over {len(logits)} tokens"
+    detail = (
+        f"KL {kl:.2g} (limit {most_kl:g}), logit error {error:.2g} (limit {most_error:g}), over {len(logits)} tokens"
+    )
     return Check(name=name, passed=error <= most_error and kl <= most_kl, detail=detail)

@@ -31,4 +31,6 @@ class Answers:
         return (json.loads(row[0]), row[1]) if row else None
 
     def put(self, request: Any, answer: Any, seconds: float) -> None:
-        self._execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?)", self._key(request), json.dumps(answer), seconds)
+        self._execute(
+            "INSERT OR REPLACE INTO answers VALUES (?, ?, ?)", self._key(request), json.dumps(answer), seconds
+        )

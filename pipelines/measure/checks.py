@@ -44,7 +44,9 @@ def export(job: Job) -> dict[str, Any]:
 
 def export_result(check: Check) -> dict[str, Any]:
     if not check.passed:
-        raise Failed(f"The export does not compute what its checkpoint does ({check.detail}), so nothing was made from it.")
+        raise Failed(
+            f"The export does not compute what its checkpoint does ({check.detail}), so nothing was made from it."
+        )
     return {"checks": [check.model_dump()]}
 
 
@@ -72,7 +74,9 @@ def load_check(model: GenaiModel) -> Check:
 
 def stop_token_check(model: GenaiModel, wanted: list[int]) -> Check:
     stops = np.atleast_1d(model.config["model"]["eos_token_id"]).tolist()
-    return Check(name="has the stop tokens", passed=set(wanted) <= set(stops), detail=f"{stops}; the source has {wanted}")
+    return Check(
+        name="has the stop tokens", passed=set(wanted) <= set(stops), detail=f"{stops}; the source has {wanted}"
+    )
 
 
 def artifact(job: Job) -> dict[str, Any]:

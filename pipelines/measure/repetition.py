@@ -6,7 +6,9 @@ from typing import Any
 
 from pipelines import job as jobs
 from pipelines.job import Job
-from pipelines.record import Repetition, Turn
+from pipelines.record import Turn
+from pipelines.runtime import models
+from pipelines.runtime.tokenizer import chat_tokens, load_tokenizer
 
 PROMPTS = (
     "Explain in a few sentences why the sky is blue.",
@@ -14,8 +16,6 @@ PROMPTS = (
     "Thanks. Suggest three things to do on a rainy day.",
 )
 _REPLY_TOKENS = 96
-_MORE_REPEATS = 0.15
-_LOOP_WORDS = 4
 
 
 def describe(prompt: str, reply: str) -> Turn:
@@ -29,17 +29,7 @@ def describe(prompt: str, reply: str) -> Turn:
     )
 
 
-def is_worse(variant: Repetition, baseline: Repetition) -> bool:
-    """Small models repeat themselves unquantized too, so only what goes beyond the baseline counts."""
-    repeats = [max(turn.repeated_4grams for turn in side.turns) for side in (variant, baseline)]
-    runs = [max(turn.longest_word_run for turn in side.turns) for side in (variant, baseline)]
-    return repeats[0] > repeats[1] + _MORE_REPEATS or runs[0] > max(runs[1], _LOOP_WORDS - 1)
-
-
 def run(job: Job) -> dict[str, Any]:
-    from pipelines.runtime import models
-    from pipelines.runtime.tokenizer import chat_tokens, load_tokenizer
-
     model = models.open_generator(job.model(), job.scratch, trust_remote_code=job.trust_remote_code)
     tokenizer = load_tokenizer(job.model("source"), trust_remote_code=job.trust_remote_code)
     messages, turns = [], []

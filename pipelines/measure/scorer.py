@@ -78,7 +78,9 @@ class Scorer(TemplateLM):  # type: ignore[misc]
 
     def _loglikelihood_tokens(self, requests: list[Any], **_: Any) -> list[tuple[float, bool]]:
         # The choices of one question differ only in their last token, so one pass scores them all.
-        pairs = [(tuple((context + ending)[-(self.max_length + 1) : -1]), tuple(ending)) for _, context, ending in requests]
+        pairs = [
+            (tuple((context + ending)[-(self.max_length + 1) : -1]), tuple(ending)) for _, context, ending in requests
+        ]
         endings: dict[Tokens, set[Tokens]] = defaultdict(set)
         for inputs, ending in pairs:
             if ending:
@@ -117,7 +119,9 @@ class Scorer(TemplateLM):  # type: ignore[misc]
         def total(text: str) -> float:
             length = min(self.max_length, _ROLLING_WINDOW)
             windows = get_rolling_token_windows(self.tok_encode(text), self.prefix_token_id, length, context_len=1)
-            return sum(score for score, _ in self._loglikelihood_tokens([(None, *make_disjoint_window(w)) for w in windows]))
+            return sum(
+                score for score, _ in self._loglikelihood_tokens([(None, *make_disjoint_window(w)) for w in windows])
+            )
 
         return [total(request.args[0]) for request in requests]
 

@@ -30,7 +30,10 @@ def run(job: Job) -> dict[str, Any]:
     folder, language = job.inputs["audio"], job.options["language"]
     clips = json.loads((folder / "clips.json").read_text())
     if not clips:
-        return {"speech": None, "note": "No word error rate: LibriSpeech could not be reached; give --audio a folder of clips."}
+        return {
+            "speech": None,
+            "note": "No word error rate: LibriSpeech could not be reached; give --audio a folder of clips.",
+        }
     model, untimed = open_transcriber(job.model()), speed.untimed_reason(job.model())
     audio_s = sum(soundfile.info(folder / piece).duration for clip in clips for piece in clip["pieces"])
     model.transcribe(folder / clips[0]["pieces"][0], language)

@@ -45,7 +45,11 @@ def reference(job: Job) -> dict[str, Any]:
 def _open(job: Job, probe: dict[str, Any]) -> tuple[GenaiModel, GenaiTranscriber, Logits]:
     model = checks.open_artifact(job, software=False)  # Whisper crashes the software WebGPU adapter.
     transcriber = GenaiTranscriber(job.model(), model)
-    return model, transcriber, transcriber.forced(job.inputs["reference"] / "probe.wav", probe["prompt"], probe["tokens"])
+    return (
+        model,
+        transcriber,
+        transcriber.forced(job.inputs["reference"] / "probe.wav", probe["prompt"], probe["tokens"]),
+    )
 
 
 def export(job: Job) -> dict[str, Any]:
@@ -63,7 +67,9 @@ def artifact(job: Job) -> dict[str, Any]:
         checks.load_check(model),
         checks.stop_token_check(model, probe["stop_tokens"]),
         Check(name="tokenises as the source does", passed=spelled.strip() == _WORDS.strip(), detail=repr(spelled)),
-        Check(name="generates", passed=bool(np.isfinite(logits).all()), detail=f"heard {heard[:60]!r} in a synthetic clip"),
+        Check(
+            name="generates", passed=bool(np.isfinite(logits).all()), detail=f"heard {heard[:60]!r} in a synthetic clip"
+        ),
         # The runtime computes the spectrogram in its own way, so even fp32 agrees only as fp16 would.
         *checks.against_source(job, facts, expected, logits, "fp16"),
     ]

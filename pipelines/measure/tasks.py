@@ -26,7 +26,9 @@ def run(job: Job) -> dict[str, Any]:
             log_samples=False,
         )
     except (ConnectionError, FileNotFoundError) as error:
-        raise Failed(f"A task's data set can't be fetched ({error}); use --task-path for one on local files.") from error
+        raise Failed(
+            f"A task's data set can't be fetched ({error}); use --task-path for one on local files."
+        ) from error
 
     scores = []
     for task, metrics in outcome["results"].items():
@@ -44,5 +46,7 @@ def run(job: Job) -> dict[str, Any]:
             elif isinstance(error, float):
                 interval = (value - statistics.Z * error, value + statistics.Z * error)
             name = metric if view == "none" else f"{metric} ({view})"
-            scores.append(stamp | {"task": task, "metric": name, "value": value, "interval": interval, "samples": samples})
+            scores.append(
+                stamp | {"task": task, "metric": name, "value": value, "interval": interval, "samples": samples}
+            )
     return {"tasks": scores}

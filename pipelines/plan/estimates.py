@@ -47,8 +47,7 @@ class Estimator:
         if precision == "fit":
             return min(self._record.spec.fit or 0, self.size_bytes("int8"))
         bits, tables = _BITS.get(precision, _FOUR_BIT), self._table * (1 if shapes.is_tied(source) else 2)
-        twice = self._table if source.task == "speech" and bits >= 16 else 0
-        body = (self._weights - tables + twice) * bits + tables * max(bits, _BITS["int8"])
+        body = (self._weights - tables) * bits + tables * max(bits, _BITS["int8"])
         return body / 8 + shapes.rope_bytes(source, 4)
 
     def _compute_s(self, tokens: float) -> float:
@@ -88,7 +87,9 @@ class Estimator:
             widest = max(inputs for _, inputs in shapes.layer_matrices(source))
             memory = self._stored + 16 * widest**2 + 4 * self._table + 8 * tokens * shapes.width(source) + 4e8
             factoring = shapes.layers(source) * widest**3 / self._speeds.flops
-            return memory, self._compute_s(1.8 * tokens + 4 * 512 * step["selection_windows"]) + factoring + weights / 2e7
+            return memory, self._compute_s(
+                1.8 * tokens + 4 * 512 * step["selection_windows"]
+            ) + factoring + weights / 2e7
         # Olive's own passes hold the whole model in float32, and kld_gradient two of them with gradients.
         copies = 4 if step.get("algorithm") == "kld_gradient" else 2
         return 4 * copies * weights, self._compute_s(copies * 2 * tokens) + weights / 4e6
@@ -102,7 +103,11 @@ class Estimator:
                 size = sum(options["files"].values()) if options["on_hub"] or options["copy"] else 0
                 return _ONNX_BYTES, size, _ONNX_S + size / _DOWNLOAD_BYTES_PER_S
             case "reference" | "speech_reference":
-                return self._loaded_bytes(precision, True) + 2 * logits, logits, opening + self._compute_s(_PROBE_TOKENS)
+                return (
+                    self._loaded_bytes(precision, True) + 2 * logits,
+                    logits,
+                    opening + self._compute_s(_PROBE_TOKENS),
+                )
             case "export_check":
                 return _ONNX_BYTES + min(loaded, 2.5e9) + 4 * logits, 0, opening + self._compute_s(_PROBE_TOKENS)
             case "check" | "speech_check" | "speech_export_check":
@@ -110,7 +115,11 @@ class Estimator:
             case "mmlu" | "tasks":
                 questions = options.get("questions") or options["limit"] * len(options["tasks"]) * 2
                 tokens = _QUESTION_TOKENS * (questions + options["shots"] * min(questions, 57))
-                return loaded + _TORCH_BYTES * (precision != "pytorch"), 0, _TORCH_S + opening + self._compute_s(0.85 * tokens)
+                return (
+                    loaded + _TORCH_BYTES * (precision != "pytorch"),
+                    0,
+                    _TORCH_S + opening + self._compute_s(0.85 * tokens),
+                )
             case "drift_reference":
                 disk, seconds = options["windows"] * logits / 2, opening + self._compute_s(600 * options["windows"])
                 return self._loaded_bytes(precision, True) + 4 * logits, disk, seconds

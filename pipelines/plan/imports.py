@@ -38,7 +38,9 @@ def screen(workflow: dict[str, Any]) -> None:
         if key in _OWN_FOLDERS and value:
             places = (PurePosixPath(str(value)), PureWindowsPath(str(value)))
             if str(value).startswith("~") or any(place.anchor or ".." in place.parts for place in places):
-                raise Refused(f"The workflow's {path} would write outside its run; remove that key or make it relative.")
+                raise Refused(
+                    f"The workflow's {path} would write outside its run; remove that key or make it relative."
+                )
         is_system = key == "type" and (path.startswith("systems.") or path.split(".")[-2:-1] in (["target"], ["host"]))
         if is_system and str(value).lower() != "localsystem":
             raise Refused(f"The workflow's {path} is {value}, which would run code elsewhere; use LocalSystem.")
@@ -62,7 +64,9 @@ def _backend(workflow: dict[str, Any]) -> str:
     target = workflow.get("target") or (workflow.get("engine") or {}).get("target")
     system = (workflow.get("systems") or {}).get(target) if isinstance(target, str) else target
     values = [(key, value) for _, key, value in _keys(system)]
-    for provider in (value for _, value in values if str(value).endswith("ExecutionProvider") and isinstance(value, str)):
+    for provider in (
+        value for _, value in values if str(value).endswith("ExecutionProvider") and isinstance(value, str)
+    ):
         backend = next((name for name, known in recipes.PROVIDERS.items() if known == provider), None)
         if not backend:
             raise Refused(f"The workflow targets {provider}; change it to the CPU, CUDA or WebGPU provider.")
@@ -83,7 +87,9 @@ def adapt(spec: RunSpec, source: Source) -> tuple[list[tuple[Variant, dict[str, 
     for name, entry in _flat(spec.workflow.get("passes") or {}, "passes").items():
         step = copy.deepcopy(_flat(entry, f"passes.{name}"))
         if not (kind := _RUN_AS.get(str(step.get("type")).lower())):
-            raise Refused(f"The workflow's passes.{name}.type is {step.get('type')}, which is not run here; see docs/recipes.md.")
+            raise Refused(
+                f"The workflow's passes.{name}.type is {step.get('type')}, which is not run here; see docs/recipes.md."
+            )
         step["type"] = kind
         notes += _fit_to_model(step, spec, source)
         if step.get("surgeries") != []:
@@ -114,10 +120,10 @@ def _fit_to_model(step: dict[str, Any], spec: RunSpec, source: Source) -> Iterat
         yield f"It is calibrated on this run's text, at {spec.effort} effort."
     if kind == "PressCalibratedQuantization":
         step.update(source="$source", calibration="$calibration")
-    if isinstance(wanted := step.get("group_size"), int) and (fitting := shapes.group_size(source, wanted)):
-        if any(inputs % wanted for _, inputs in shapes.layer_matrices(source)):
-            step["group_size"] = fitting
-            yield f"Group size {wanted} doesn't divide this model's widths, so {fitting} is used."
+    wanted, widths = step.get("group_size"), [inputs for _, inputs in shapes.layer_matrices(source)]
+    if isinstance(wanted, int) and wanted > 0 and any(width % wanted for width in widths):
+        step["group_size"] = fitting = shapes.group_size(source, wanted) or wanted
+        yield f"Group size {wanted} doesn't divide this model's widths, so {fitting} is used."
     if kind == "GraphSurgeries" and not shapes.is_tied(source):
         kept = [s for s in step.get("surgeries", []) if str(s.get("surgeon")).lower() != "tiewordembeddings"]
         if kept != step.get("surgeries"):

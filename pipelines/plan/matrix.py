@@ -26,7 +26,10 @@ def read(path: Path) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """Each model with its own options, and the options for all of them."""
     common = _options(files.read_settings(path), path.parent)
     listed = common.pop("model", [])
-    models = [_options(m, path.parent) if isinstance(m, dict) else {"model": m} for m in (listed if isinstance(listed, list) else [listed])]
+    models = [
+        _options(m, path.parent) if isinstance(m, dict) else {"model": m}
+        for m in (listed if isinstance(listed, list) else [listed])
+    ]
     for entry in models:
         name = entry["model"] = str(entry.get("model") or "").strip()
         if name and (path.parent / name).is_dir():
@@ -39,5 +42,8 @@ def specs(models: list[str], path: Path | None, options: dict[str, Any]) -> list
     entries, common = read(path) if path else ([], {})
     entries += [{"model": model} for model in models]
     if not 0 < len(entries) <= MAX_MODELS:
-        raise Refused(f"A request takes 1 to {MAX_MODELS} models, not {len(entries)}; name a Hub id or folder, or list them under `models`.")
+        raise Refused(
+            f"A request takes 1 to {MAX_MODELS} models, not {len(entries)}; "
+            "name a Hub id or folder, or list them under `models`."
+        )
     return [RunSpec.parse(**common | entry | options) for entry in entries]

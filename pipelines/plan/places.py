@@ -78,7 +78,10 @@ def _on_hub(repo: str, subfolder: str, revision: str | None, token: hub.Token) -
         if not name.endswith((".safetensors", ".bin", ".onnx", "data")) or "/" in name.removeprefix(prefix):
             return 0
         try:
-            return get_hf_file_metadata(hf_hub_url(repo, name, revision=info.sha), token=token, timeout=hub.TIMEOUT_S).size or 0
+            return (
+                get_hf_file_metadata(hf_hub_url(repo, name, revision=info.sha), token=token, timeout=hub.TIMEOUT_S).size
+                or 0
+            )
         except Exception:  # If it is needed, downloading it will say what is wrong.
             return 0
 
@@ -101,10 +104,14 @@ def _cached(repo: str, subfolder: str, revision: str | None) -> Place | None:
 def _refusal(repo: str, error: Exception) -> Refused:
     status = hub.status_of(error)
     if isinstance(error, errors.GatedRepoError):
-        return Refused(f"{repo} is gated; accept its terms on the Hub, then sign in with `hf auth login` or set HF_TOKEN.")
+        return Refused(
+            f"{repo} is gated; accept its terms on the Hub, then sign in with `hf auth login` or set HF_TOKEN."
+        )
     if isinstance(error, errors.RevisionNotFoundError):
         return Refused(f"{repo} has no such revision; check what follows the @.")
     if status in {401, 403, 404} or isinstance(error, errors.HFValidationError):
-        return Refused(f"The Hub has no model {repo} that you may read; check the spelling, or sign in with `hf auth login`.")
+        return Refused(
+            f"The Hub has no model {repo} that you may read; check the spelling, or sign in with `hf auth login`."
+        )
     cause = f"it answered {status}" if status else type(error).__name__
     return Refused(f"The Hub could not be asked for {repo} ({cause}); try again, or name a local folder.")

@@ -40,7 +40,7 @@ class Request:
             return {}
         exporter = catalog.load().families[self.source.family].exporter
         step: dict[str, Any] = {"type": exporter, "precision": precision or variants.float_of(self.backend)}
-        can_share = exporter == "PressModelBuilder" and self.source.task == "text" and self.spec.passes == "press"
+        can_share = exporter == "PressModelBuilder" and self.spec.passes == "press"
         if can_share and shapes.is_tied(self.source):
             step["extra_options"] = {"shared_embeddings": True}
         return {"export": step}
@@ -111,14 +111,19 @@ STOCK_RECIPES: dict[str, Callable[[Request], Passes]] = RECIPES | {
     "int4-rtn": lambda request: _stock_checkpoint(
         request, {"round": {"type": "Rtn", "bits": 4, "sym": False, "group_size": request.group_size}}
     ),
-    "nf4": lambda request: request.export()
-    | {"quantize": {"type": "OnnxBnb4Quantization", "precision": "nf4", "save_as_external_data": True}},
+    "nf4": lambda request: (
+        request.export()
+        | {"quantize": {"type": "OnnxBnb4Quantization", "precision": "nf4", "save_as_external_data": True}}
+    ),
     "int4": _stock_int4,
 }
 
 
 def wrap(spec: RunSpec, source: Source, backend: str, passes: Passes) -> dict[str, Any]:
-    model: dict[str, Any] = {"type": "HfModel" if source.format == "pytorch" else "ONNXModel", "model_path": source.name}
+    model: dict[str, Any] = {
+        "type": "HfModel" if source.format == "pytorch" else "ONNXModel",
+        "model_path": source.name,
+    }
     if source.format == "pytorch" and source.task == "speech":
         model["task"] = "automatic-speech-recognition"
     if source.format == "pytorch" and spec.trust_remote_code:

@@ -35,7 +35,9 @@ def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False) -> Prepare
         imports.screen(spec.workflow)
     source, original = look(spec.model), look(spec.source) if spec.source else None
     if original and (source.format, original.format, original.task) != ("onnx", "pytorch", source.task):
-        raise Refused("--source names the PyTorch model that an ONNX folder was made from; check both, or leave it out.")
+        raise Refused(
+            "--source names the PyTorch model that an ONNX folder was made from; check both, or leave it out."
+        )
     if spec.workflow:
         builds, notes = imports.adapt(spec, source)
     else:
@@ -46,7 +48,9 @@ def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False) -> Prepare
     notes += _notes(spec, origin)
     gathered = _gather(spec, origin, calibrated="$calibration" in json.dumps([workflow for _, workflow in builds]))
     data = {
-        role: Data(name=d.name, fingerprint=hashlib.sha256(d.content.encode()).hexdigest(), note=d.note, available=d.available)
+        role: Data(
+            name=d.name, fingerprint=hashlib.sha256(d.content.encode()).hexdigest(), note=d.note, available=d.available
+        )
         for role, d in gathered.items()
     }
     record = Record(
@@ -56,7 +60,9 @@ def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False) -> Prepare
         source=source,
         original=original,
         data=data,
-        baseline=Result(backend=origin.backend or "pytorch", precision=origin.precision or "fp32", size_bytes=origin.weight_bytes),
+        baseline=Result(
+            backend=origin.backend or "pytorch", precision=origin.precision or "fp32", size_bytes=origin.weight_bytes
+        ),
         variants=[Result(**variant.model_dump(), workflow=workflow) for variant, workflow in builds],
         versions=machine.versions(),
         hardware=machine.hardware(),
@@ -68,7 +74,9 @@ def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False) -> Prepare
 
 def _notes(spec: RunSpec, origin: Source) -> list[str]:
     if origin.format == "onnx":
-        return ["The ONNX model is its own baseline, so nothing was compared with a PyTorch source; name one with --source."]
+        return [
+            "The ONNX model is its own baseline, so nothing was compared with a PyTorch source; name one with --source."
+        ]
     entry = catalog.load().entry(origin.name)
     if entry and entry.chat_template and not spec.chat_template and "mmlu" in spec.measure:
         return [f"{origin.name} scores near chance without its chat template; turn that on for a useful score."]
@@ -89,8 +97,14 @@ def _gather(spec: RunSpec, origin: Source, *, calibrated: bool) -> dict[str, gat
         found["drift"] = gather.text("drift", spec.drift_text)
     if calibrated:
         found["calibration"] = gather.text("calibration", spec.calibration)
-    if calibrated and "drift" in found and gather.overlap(found["calibration"].content, found["drift"].content, spec.drift_windows):
-        raise Refused("The drift text is also calibration text, which would flatter the result; give two different texts.")
+    if (
+        calibrated
+        and "drift" in found
+        and gather.overlap(found["calibration"].content, found["drift"].content, spec.drift_windows)
+    ):
+        raise Refused(
+            "The drift text is also calibration text, which would flatter the result; give two different texts."
+        )
     return found
 
 

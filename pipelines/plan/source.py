@@ -32,7 +32,10 @@ def inspect(place: Place, *, trust_remote_code: bool = False, pickles: bool = Tr
     }
     if layout.GENAI_CONFIG in names:
         return Source(**common, **_onnx(place), licence=_licence(place))
-    if "config.json" not in names:
+    has_builds = any(name.endswith(f"/{layout.GENAI_CONFIG}") for name in names)
+    if "config.json" not in names or (
+        has_builds and not any(name.endswith((".safetensors", ".bin")) for name in names)
+    ):
         raise _without_config(place)
     config = reading.read_settings(place.fetch("config.json"))
     family = _family(place, str(config.get("model_type")), config)
@@ -61,7 +64,10 @@ def inspect(place: Place, *, trust_remote_code: bool = False, pickles: bool = Tr
 
 def _without_config(place: Place) -> Refused:
     if "adapter_config.json" in place.files:
-        return Refused(f"{place.name} holds only an adapter; merge it into its base model (PEFT's `merge_and_unload`) and name that.")
+        return Refused(
+            f"{place.name} holds only an adapter; merge it into its base model (PEFT's `merge_and_unload`) "
+            "and name that."
+        )
     if builds := sorted(name.rpartition("/")[0] for name in place.files if name.endswith(f"/{layout.GENAI_CONFIG}")):
         return Refused(f"{place.name} holds its builds in folders; name one, such as {place.location}/{builds[0]}.")
     if any(name.endswith(".gguf") for name in place.files):
@@ -75,7 +81,9 @@ def _family(place: Place, model_type: str, config: dict[str, Any]) -> str:
     architecture = str((config.get("architectures") or [model_type])[0])
     if not family or not architecture.endswith(("ForCausalLM", "ForConditionalGeneration")):
         titles = ", ".join(family.title for family in known.families.values())
-        raise Refused(f"{place.name} is a {architecture}, which can't be built; choose a generative model of: {titles}.")
+        raise Refused(
+            f"{place.name} is a {architecture}, which can't be built; choose a generative model of: {titles}."
+        )
     return family
 
 
@@ -89,7 +97,10 @@ def _weights(place: Place, pickles: bool) -> list[str]:
                 raise Refused(f"{place.name} lacks the weights file {missing[0]}; copy or download it again.")
         if names and names[0] in place.files:
             if suffix == "bin" and not pickles:
-                raise Refused(f"{place.name} has only pickled weights, which this server doesn't open; convert them to safetensors.")
+                raise Refused(
+                    f"{place.name} has only pickled weights, which this server doesn't open; "
+                    "convert them to safetensors."
+                )
             for name in names if not place.on_hub else []:
                 if not is_whole(place.fetch(name)):
                     raise Refused(f"{name} in {place.name} is cut short or damaged; copy or download it again.")
@@ -133,7 +144,9 @@ def _onnx(place: Place) -> dict[str, Any]:
     if "config.json" in place.files:
         config = reading.read_settings(place.fetch("config.json"))
     folders = {str(Path(name).parent) for name in graphs.values()}
-    weights = {n: size for n, size in place.files.items() if layout.is_weights(Path(n)) and str(Path(n).parent) in folders}
+    weights = {
+        n: size for n, size in place.files.items() if layout.is_weights(Path(n)) and str(Path(n).parent) in folders
+    }
     precision, bits = _onnx_precision(place, graphs["decoder"])
     return {
         "files": {name: size for name, size in place.files.items() if _SMALL_FILE.fullmatch(name)} | weights,

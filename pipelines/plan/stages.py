@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from pipelines import machine
-from pipelines.plan import recipes, shapes
+from pipelines.plan import recipes, shapes, variants
 from pipelines.record import Record, Result, Source
 
 
@@ -35,6 +35,10 @@ class Stage:
     @property
     def needs(self) -> list["Stage"]:
         return [item for item in self.inputs.values() if isinstance(item, Stage)]
+
+    def ancestry(self) -> list["Stage"]:
+        """Everything that it is made from, and itself."""
+        return [*{earlier.key: earlier for need in self.needs for earlier in need.ancestry()}.values(), self]
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,9 @@ class _Planner:
         self.speech = record.source.task == "speech"
         self.trust = {"trust_remote_code": True} if self.spec.trust_remote_code else {}
         # A score is kept for the hardware that gave it. A timing is kept only for its own run.
-        self.here = self.trust | {"machine": [record.hardware.get("cpu"), record.hardware.get("gpus"), self.spec.address]}
+        self.here = self.trust | {
+            "machine": [record.hardware.get("cpu"), record.hardware.get("gpus"), self.spec.address]
+        }
         self.this_run = self.trust | {"run": record.id}
         self.start = self._fetch(record.source)
         self.origin = self._fetch(record.original) if record.original else self.start
@@ -83,7 +89,9 @@ class _Planner:
 
     def _fetch(self, source: Source) -> Stage:
         options = source.model_dump(include={"location", "on_hub", "subfolder", "revision", "files", "format"})
-        return Stage("source", f"Fetch {source.name}", options | {"copy": self.spec.executor != "local"})
+        precision = source.precision if source.format == "onnx" else None
+        options["copy"] = self.spec.executor != "local"
+        return Stage("source", f"Fetch {source.name}", options, precision=precision or "pytorch")
 
     def _reference(self, model: Stage, name: str) -> Stage:
         return Stage("speech_reference" if self.speech else "reference", f"Probe {name}", self.trust, {"model": model})
@@ -98,37 +106,55 @@ class _Planner:
         files |= {"source": self.origin} if "$source" in text else {}
         return Stage("olive", label, {"workflow": result.workflow | {"passes": passes}}, files | inputs, precision)
 
+    def _export(self, result: Result, step: dict[str, Any], checkpoint: Stage) -> Stage:
+        precision = step.get("precision", "fp32")
+        return self._olive(
+            f"Export {result.backend}-{precision}", result, {"export": step}, precision, model=checkpoint
+        )
+
+    def _proof(self, export: Stage, reference: Stage) -> Stage:
+        kind = "speech_export_check" if self.speech else "export_check"
+        label = f"Check the {export.precision} export"
+        return Stage(kind, label, {}, {"model": export, "reference": reference}, export.precision)
+
+    def _start_of(
+        self, result: Result, before: recipes.Passes, step: dict[str, Any] | None
+    ) -> tuple[Stage, Stage | None]:
+        """The ONNX model that the later passes start from, and the stage that proves it."""
+        if step is None:
+            return self.start, None if self.own_baseline else self._proof(self.start, self.reference)
+        checkpoint, reference = self.start, self.reference
+        if before:
+            checkpoint = self._olive(f"Quantize {result.name}", result, before, "checkpoint", model=self.start)
+            reference = self._reference(checkpoint, f"the {result.name} checkpoint")
+        export = self._export(result, step, checkpoint)
+        if export.precision in variants.FLOATS or any(earlier.get("lm_head") for earlier in before.values()):
+            return export, self._proof(export, reference)
+        # The exporter rounds whatever is still float, so no checkpoint equals the result; a float export can.
+        plain = {"type": step["type"], "precision": variants.float_of(result.backend)}
+        return export, self._proof(self._export(result, plain, self.start), self.reference)
+
     def variant(self, result: Result) -> Track:
         """The workflow is cut round its export, which is checked against its checkpoint and shared."""
         passes = list((result.workflow or {}).get("passes", {}).items())
         cut = next((i for i, (_, step) in enumerate(passes) if step["type"] in recipes.EXPORTERS), -1)
         before, after = dict(passes[: max(cut, 0)]), dict(passes[cut + 1 :])
-        model, reference, checks = self.start, self.reference, []
-        exported = self.record.source.precision or "fp32"
-        if before:
-            model = self._olive(f"Quantize {result.name}", result, before, "checkpoint", model=model)
-            reference = self._reference(model, f"the {result.name} checkpoint")
-        if cut >= 0:
-            exported = passes[cut][1].get("precision", "fp32")
-            export = {"export": passes[cut][1]}
-            model = self._olive(f"Export {result.backend}-{exported}", result, export, exported, model=model)
-        if (before or after) and not self.own_baseline:
-            kind = "speech_export_check" if self.speech else "export_check"
-            inputs: dict[str, Stage | str] = {"model": model, "reference": reference}
-            checks.append(Stage(kind, f"Check the {result.backend}-{exported} export", {}, inputs, exported))
-        proof = {"proof": checks[0]} if checks else {}
-        precision = result.precision if before or after else exported
+        model, proof = self._start_of(result, before, passes[cut][1] if cut >= 0 else None)
+        if proof and not after and proof.inputs == {"model": model, "reference": self.reference}:
+            proof = None  # The artifact's own check makes the same comparison.
+        proven = {"proof": proof} if proof else {}
         if after:
             label = f"{'Finish' if before else 'Quantize'} {result.name}"
-            model = self._olive(label, result, after, precision, model=model, **proof)
+            model = self._olive(label, result, after, result.precision, model=model, **proven)
         options = self.here | {"own_baseline": self.own_baseline and not passes}
-        inputs = {"model": model, "reference": self.reference, **proof}
-        checks.append(Stage("speech_check" if self.speech else "check", f"Check {result.name}", options, inputs, precision))
-        return Track(model, checks, list(self._measures(result.name, model, precision)))
+        inputs: dict[str, Stage | str] = {"model": model, "reference": self.reference, **proven}
+        check = Stage(
+            "speech_check" if self.speech else "check", f"Check {result.name}", options, inputs, model.precision
+        )
+        return Track(model, [*proven.values(), check], list(self._measures(result.name, model, model.precision)))
 
     def baseline(self) -> Track:
-        precision = self.record.source.precision if self.own_baseline else None
-        return Track(self.origin, [], list(self._measures("baseline", self.origin, precision or "pytorch", True)))
+        return Track(self.origin, [], list(self._measures("baseline", self.origin, self.origin.precision, True)))
 
     def _measures(self, name: str, model: Stage, precision: str, is_baseline: bool = False) -> Iterator[Stage]:
         spec, data = self.spec, self.record.data
@@ -149,7 +175,10 @@ class _Planner:
                 options = described("audio", language=spec.language, **sample)
                 yield stage("speech", "Word error rate", options, True, audio=audio, source=self.origin)
             return
-        scoring: dict[str, Stage | str] = {"source": self.origin, "answers": f"answers/{model.key}/{fingerprint([machine.versions(), self.here])}"}
+        scoring: dict[str, Stage | str] = {
+            "source": self.origin,
+            "answers": f"answers/{model.key}/{fingerprint([machine.versions(), self.here])}",
+        }
         asking = {"shots": spec.shots, "chat_template": spec.chat_template}
         if "mmlu" in spec.measure:
             count = min(spec.questions or data["questions"].available, data["questions"].available)
@@ -181,7 +210,11 @@ class _Planner:
             for precision in ("bf16", "int8"):
                 for compiled in (False, True):
                     label = f"PyTorch {precision}, {'compiled' if compiled else 'eager'}"
-                    options = {"precision": precision, "compiled": compiled, "prompt_lengths": self.spec.prompt_lengths[:1]}
+                    options = {
+                        "precision": precision,
+                        "compiled": compiled,
+                        "prompt_lengths": self.spec.prompt_lengths[:1],
+                    }
                     yield Stage("pytorch", label, self.this_run | options, {"model": self.origin}, timed=True)
 
 

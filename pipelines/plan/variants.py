@@ -54,7 +54,10 @@ def _invalid_for(spec: RunSpec, source: Source, backend: str, precision: str) ->
     if backend != source.backend:
         return f"{source.name} was exported for {source.backend}, not {backend}; start from its PyTorch source"
     if source.precision in {"quantized", "bf16"} or precision in FLOATS:
-        return f"{source.name} is {source.precision} and can't become {precision}; measure it as it is, without --precision"
+        return (
+            f"{source.name} is {source.precision} and can't become {precision}; "
+            "measure it as it is, without --precision"
+        )
     if precision in CALIBRATED and not spec.source:
         return f"{precision} is calibrated on the PyTorch model; name it with --source, or choose q4_k_m"
     return None

@@ -16,13 +16,17 @@ PLOT = "olive-press.svg"
 
 
 def shown(record: Record, variants: Sequence[Result]) -> list[tables.Entry]:
-    return [entry for entry in tables.entries([record]) if entry.is_baseline or any(entry.result is v for v in variants)]
+    return [
+        entry for entry in tables.entries([record]) if entry.is_baseline or any(entry.result is v for v in variants)
+    ]
 
 
 def _index(record: Record, variant: Result) -> dict[str, Any] | None:
     """Under `model-index` only: `.eval_results` feeds leaderboards, where a sample's score would mislead."""
     if score := variant.mmlu:
-        name = f"{score.source} ({score.shots}-shot, {score.questions} of {record.data['questions'].available} questions)"
+        name = (
+            f"{score.source} ({score.shots}-shot, {score.questions} of {record.data['questions'].available} questions)"
+        )
         kind = "cais/mmlu" if score.source.startswith("MMLU") else "custom"
         dataset = {"name": name, "type": kind, "args": {"num_few_shot": score.shots, "questions": score.questions}}
         task, metric = "text-generation", {"type": "accuracy", "value": round(100 * score.accuracy, 2)}
@@ -32,7 +36,11 @@ def _index(record: Record, variant: Result) -> dict[str, Any] | None:
         task, metric = "automatic-speech-recognition", {"type": "wer", "value": round(100 * speech.wer, 2)}
     else:
         return None
-    return {"task": {"type": task}, "dataset": dataset, "metrics": [metric | {"name": f"{metric['type']}, {variant.name}"}]}
+    return {
+        "task": {"type": task},
+        "dataset": dataset,
+        "metrics": [metric | {"name": f"{metric['type']}, {variant.name}"}],
+    }
 
 
 def metadata(record: Record, repo: str, variants: Sequence[Result]) -> dict[str, Any]:
@@ -45,7 +53,11 @@ def metadata(record: Record, repo: str, variants: Sequence[Result]) -> dict[str,
     fields |= {
         "library_name": "onnxruntime-genai",
         "pipeline_tag": "automatic-speech-recognition" if origin.task == "speech" else "text-generation",
-        "tags": list(dict.fromkeys(["onnx", "olive", "olive-press", *(tag for v in variants for tag in (v.backend, v.precision))])),
+        "tags": list(
+            dict.fromkeys(
+                ["onnx", "olive", "olive-press", *(tag for v in variants for tag in (v.backend, v.precision))]
+            )
+        ),
     }
     if results := [result for variant in variants if (result := _index(record, variant))]:
         fields["model-index"] = [{"name": repo.rpartition("/")[2], "results": results}]
@@ -68,10 +80,13 @@ def body(record: Record, repo: str, variants: Sequence[Result]) -> str:
     several = len(variants) > 1
     others = tuple(f"{variant.name}: " for variant in record.variants if variant not in variants)
     notes = [*(line for line in words.cautions(record) if not line.startswith(others)), *words.protocol(record)]
-    name = f"[{markdown(origin.name)}](https://huggingface.co/{origin.name})" if origin.on_hub else markdown(origin.name)
+    name = (
+        f"[{markdown(origin.name)}](https://huggingface.co/{origin.name})" if origin.on_hub else markdown(origin.name)
+    )
     parts = [
         f"# {markdown(repo.rpartition('/')[2])}",
-        f"{name} (revision `{origin.revision[:12]}`) for onnxruntime-genai, built with Olive and checked and measured by Olive Press.",
+        f"{name} (revision `{origin.revision[:12]}`) for onnxruntime-genai, built with Olive and checked and "
+        "measured by Olive Press.",
         "\n".join(
             f"- {f'`{v.name}/`' if several else f'**{markdown(v.name)}**'}: {DESCRIPTIONS[v.precision]}."
             + (f" {markdown(v.verdict.text)}" if v.verdict else "")
@@ -91,7 +106,9 @@ def body(record: Record, repo: str, variants: Sequence[Result]) -> str:
         *(_fenced("json", json.dumps({v.name: (v.workflow or {}).get("passes")}, indent=2)) for v in variants),
         markdown(", ".join(f"{package} {version}" for package, version in record.versions.items())),
         "## Licence",
-        "The source model's licence applies." if origin.licence else "The source states no licence, so none is claimed here.",
+        "The source model's licence applies."
+        if origin.licence
+        else "The source states no licence, so none is claimed here.",
     ]
     return "\n\n".join(parts) + "\n"
 

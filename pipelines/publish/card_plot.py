@@ -29,9 +29,14 @@ def svg(rows: Sequence[Entry]) -> str:
             if value:
                 top, (low, high) = _TOP + _ROW * index, value[1] or (value[0], value[0])
                 shapes += [
-                    f'<rect x="{left}" y="{top}" width="{value[0] * scale:.1f}" height="20" fill="{figures.colour(entry)}"/>',
-                    f'<path d="M{left + low * scale:.1f} {top + 10}H{left + high * scale:.1f}" stroke="#222" stroke-width="1.5"/>',
+                    f'<rect x="{left}" y="{top}" width="{value[0] * scale:.1f}" height="20" '
+                    f'fill="{figures.colour(entry)}"/>',
+                    f'<path d="M{left + low * scale:.1f} {top + 10}H{left + high * scale:.1f}" stroke="#222" '
+                    'stroke-width="1.5"/>',
                     f'<text x="{left + high * scale + 5:.1f}" y="{top + 14}">{float(f"{value[0]:.3g}"):g}</text>',
                 ]
     style = 'font-family="sans-serif" font-size="12" fill="#222"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" {style}>{"".join(shapes)}</svg>'
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" '
+        f"{style}>{''.join(shapes)}</svg>"
+    )

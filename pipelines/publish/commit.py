@@ -25,7 +25,9 @@ _LONGEST_WAIT_S = 60
 class WouldReplace(Refused):
     def __init__(self, repo: str, names: list[str]) -> None:
         listed = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
-        super().__init__(f"{repo} already has other versions of {listed}; choose to replace them (--replace), or another name.")
+        super().__init__(
+            f"{repo} already has other versions of {listed}; choose to replace them (--replace), or another name."
+        )
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,13 @@ class Destination:
     @classmethod
     def checked(cls, repo: str, token: str | None, **options: Any) -> "Destination":
         if not (token := (token or "").strip()) or not token.isascii():
-            raise Refused("There is no Hugging Face token to push with; run `hf auth login`, or give a token with write access.")
+            raise Refused(
+                "There is no Hugging Face token to push with; run `hf auth login`, or give a token with write access."
+            )
         if not _REPO.fullmatch(repo) or "--" in repo or ".." in repo or repo.endswith((".", "-")):
-            raise Refused(f"'{repo}' is not a repository name; write it as owner/name, with letters, digits, '-', '_' and '.'.")
+            raise Refused(
+                f"'{repo}' is not a repository name; write it as owner/name, with letters, digits, '-', '_' and '.'."
+            )
         return cls(repo, token, **options)
 
     def __repr__(self) -> str:
@@ -99,7 +105,9 @@ def _same(remote: RepoFile | None, local: CommitOperationAdd) -> bool:
     if remote.lfs:
         return remote.lfs.sha256 == local.upload_info.sha256.hex()
     with local.as_file() as file:  # Git names a small file by the SHA-1 of a header and its content.
-        return remote.blob_id == hashlib.sha1(b"blob %d\0" % remote.size + file.read(), usedforsecurity=False).hexdigest()
+        return (
+            remote.blob_id == hashlib.sha1(b"blob %d\0" % remote.size + file.read(), usedforsecurity=False).hexdigest()
+        )
 
 
 def commit(
@@ -130,7 +138,9 @@ def commit(
             _retrying(lambda: api.create_repo(**options, private=where.private, exist_ok=True, **sdk))
             created, info = True, None
         if info and where.private and not info.private:
-            raise Refused(f"{where.repo} exists and is public; make it private on the Hub, choose another name, or push publicly.")
+            raise Refused(
+                f"{where.repo} exists and is public; make it private on the Hub, choose another name, or push publicly."
+            )
         before = listing()
         operations = [CommitOperationAdd(name, content) for name, content in files.items()]
         changed = [operation for operation in operations if not _same(before.get(operation.path_in_repo), operation)]
@@ -147,7 +157,9 @@ def commit(
                 for operation in changed:
                     operation._is_committed = False  # The client marks them before it knows.
                 deletions = [CommitOperationDelete(name) for name in stale]
-                return api.create_commit(**options, operations=[*changed, *deletions], commit_message=message, create_pr=where.pull_request)
+                return api.create_commit(
+                    **options, operations=[*changed, *deletions], commit_message=message, create_pr=where.pull_request
+                )
 
             report(0.92, "Committing")
             made = _retrying(make)
@@ -167,12 +179,17 @@ def commit(
     return url
 
 
-def _transfer(api: HfApi, options: Any, operations: list[CommitOperationAdd], where: Destination, report: Report) -> None:
+def _transfer(
+    api: HfApi, options: Any, operations: list[CommitOperationAdd], where: Destination, report: Report
+) -> None:
     """Large files go up first, and are invisible until the commit. The Hub skips what it already has."""
     total, sent = sum(operation.upload_info.size for operation in operations) or 1, 0
     for operation in operations:
         if operation.upload_info.size > 1_000_000:
-            report(0.05 + 0.85 * sent / total, f"Uploading {operation.path_in_repo} ({operation.upload_info.size / 1e6:,.0f} MB)")
+            report(
+                0.05 + 0.85 * sent / total,
+                f"Uploading {operation.path_in_repo} ({operation.upload_info.size / 1e6:,.0f} MB)",
+            )
             send = {"additions": [operation], "create_pr": where.pull_request, "free_memory": False}
             _retrying(lambda: api.preupload_lfs_files(**options, **send))  # noqa: B023
         sent += operation.upload_info.size

@@ -27,7 +27,9 @@ def checked_files(record: Record, variant: Result) -> dict[str, Path]:
         except FileNotFoundError:
             same = False
         if not same:
-            raise Refused(f"{name} of {variant.name} has changed since it was checked; resume the run to build it again.")
+            raise Refused(
+                f"{name} of {variant.name} has changed since it was checked; resume the run to build it again."
+            )
     return {name: folder / name for name in variant.files}
 
 
@@ -45,10 +47,14 @@ def contents(record: Record, variants: Sequence[Result], repo: str) -> dict[str,
             if name == "config.json" or name.upper().startswith(("LICEN", "NOTICE")):
                 files[name] = path
         # Foundry Local looks for this.
-        files[f"{prefix}inference_model.json"] = json.dumps({"Name": repo.rpartition("/")[2] + f"-{variant.name}" * bool(prefix)}).encode()
+        files[f"{prefix}inference_model.json"] = json.dumps(
+            {"Name": repo.rpartition("/")[2] + f"-{variant.name}" * bool(prefix)}
+        ).encode()
     evidence = examples.portable(record)
     evidence.steps, evidence.error, evidence.recommendation = [], None, None
-    evidence.variants = [variant for variant in evidence.variants if variant.name in {chosen.name for chosen in variants}]
+    evidence.variants = [
+        variant for variant in evidence.variants if variant.name in {chosen.name for chosen in variants}
+    ]
     return files | {
         "README.md": card.text(record, repo, variants).encode(),
         card.PLOT: card_plot.svg(card.shown(record, variants)).encode(),
@@ -67,7 +73,9 @@ def push(record: Record, variants: Sequence[Result], where: commit.Destination, 
 
     def is_stale(name: str) -> bool:
         """An earlier model's graphs beside this one's would be mistaken for it."""
-        return Path(name).parent in folders and (layout.is_weights(Path(name)) or Path(name).name == layout.GENAI_CONFIG)
+        return Path(name).parent in folders and (
+            layout.is_weights(Path(name)) or Path(name).name == layout.GENAI_CONFIG
+        )
 
     return commit.commit(where, files, f"Add {', '.join(variant.name for variant in variants)}", report, is_stale)
 
@@ -95,7 +103,10 @@ def zipped(record: Record, variant: Result) -> Iterator[bytes]:
         pipe = _Pipe()
         with zipfile.ZipFile(pipe, "w") as archive:
             for name, path in files.items():
-                with path.open("rb") as source, archive.open(zipfile.ZipInfo.from_file(path, f"{variant.name}/{name}"), "w") as target:
+                with (
+                    path.open("rb") as source,
+                    archive.open(zipfile.ZipInfo.from_file(path, f"{variant.name}/{name}"), "w") as target,
+                ):
                     while block := source.read(1 << 20):
                         target.write(block)
                         yield pipe.drain()

@@ -20,7 +20,11 @@ _RUNTIMES = {"cuda": ("onnxruntime-gpu", "onnxruntime-genai-cuda")}
 
 def _with_eval(workflow: dict[str, Any]) -> dict[str, Any]:
     evaluator = {"type": "LMEvaluator", "tasks": ["mmlu"], "batch_size": 1, "max_length": 2048}
-    return workflow | {"evaluators": {"mmlu": evaluator}, "evaluator": "mmlu", "evaluate_input_model": not workflow["passes"]}
+    return workflow | {
+        "evaluators": {"mmlu": evaluator},
+        "evaluator": "mmlu",
+        "evaluate_input_model": not workflow["passes"],
+    }
 
 
 def _standalone(record: Record, variant: Result) -> dict[str, Any]:
@@ -42,7 +46,8 @@ def _readme(record: Record, results: list[Result], workflows: dict[str, dict[str
     )
     notes = "\n".join(f"- {words.markdown(line)}" for line in (*words.cautions(record), *words.protocol(record)))
     return (
-        f"# {words.markdown(record.source.name)}\n\n{needs if ours else ''}```sh\npip install -r requirements.txt\n{commands}\n```\n\n"
+        f"# {words.markdown(record.source.name)}\n\n{needs if ours else ''}```sh\npip install -r "
+        f"requirements.txt\n{commands}\n```\n\n"
         f"## Measured results\n\n{tables.summary(rows).markdown()}\n\n{notes}\n"
     )
 
@@ -50,7 +55,9 @@ def _readme(record: Record, results: list[Result], workflows: dict[str, dict[str
 def files(store: Store, record: Record) -> dict[str, str]:
     built = [variant for variant in record.variants if variant.status == "done"]
     if record.source.format != "pytorch" or not built:
-        raise Refused(f"Run {record.id} has no finished build from a PyTorch model, so it has no recipe; choose another run.")
+        raise Refused(
+            f"Run {record.id} has no finished build from a PyTorch model, so it has no recipe; choose another run."
+        )
     root = record.source.name.replace("/", "-")
     stem = "".join(character if character.isalnum() or character in "._-" else "_" for character in root)
     baseline = recipes.wrap(record.spec, record.source, "cpu", {})
@@ -61,12 +68,24 @@ def files(store: Store, record: Record) -> dict[str, str]:
         workflows = {f"{stem}_{folder}_{v.precision}.json": _standalone(record, v) for v in results}
         if record.source.task == "text":
             twins = workflows or {f"{stem}_pytorch.json": baseline}
-            workflows |= {name.removesuffix(".json") + "_with_eval.json": _with_eval(flow) for name, flow in twins.items()}
+            workflows |= {
+                name.removesuffix(".json") + "_with_eval.json": _with_eval(flow) for name, flow in twins.items()
+            }
         ours = sorted({step["type"] for flow in workflows.values() for step in flow["passes"].values()} & set(PASSES))
-        target = {"devices": "gpu" if folder in {"cuda", "webgpu"} else "cpu", "eps": recipes.PROVIDERS.get(folder, "CPUExecutionProvider")}
-        info = {"arch": record.source.family, "recipes": [{"name": Path(name).stem, "file": name} | target for name in workflows]}
+        target = {
+            "devices": "gpu" if folder in {"cuda", "webgpu"} else "cpu",
+            "eps": recipes.PROVIDERS.get(folder, "CPUExecutionProvider"),
+        }
+        info = {
+            "arch": record.source.family,
+            "recipes": [{"name": Path(name).stem, "file": name} | target for name in workflows],
+        }
         runtimes = dict(zip(("onnxruntime", "onnxruntime-genai"), _RUNTIMES.get(folder, ()), strict=False))
-        pins = [f"{runtimes.get(name, name)}=={version.partition('+')[0]}" for name, version in record.versions.items() if name != "olive-press"]
+        pins = [
+            f"{runtimes.get(name, name)}=={version.partition('+')[0]}"
+            for name, version in record.versions.items()
+            if name != "olive-press"
+        ]
         texts = {name: json.dumps(flow, indent=4) + "\n" for name, flow in workflows.items()}
         texts |= {
             "info.yaml": yaml.safe_dump(info, sort_keys=False),
@@ -76,7 +95,9 @@ def files(store: Store, record: Record) -> dict[str, str]:
         if ours:
             texts[PACKAGE_CONFIG] = json.dumps(package_config(), indent=1)
         if "$calibration" in json.dumps([variant.workflow for variant in results]) and not record.recorded:
-            texts[_CALIBRATION] = (store.home / stages.data_path(record.data["calibration"].fingerprint)).read_text(encoding="utf-8")
+            texts[_CALIBRATION] = (store.home / stages.data_path(record.data["calibration"].fingerprint)).read_text(
+                encoding="utf-8"
+            )
         found |= {f"{stem}/{folder}/{name}": text for name, text in texts.items()}
     return found
 

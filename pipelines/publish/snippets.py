@@ -44,7 +44,11 @@ while not generator.is_done():
     generator.generate_next_token()
 print(processor.decode(generator.get_sequence(0)))
 """
-PACKAGES = {"cpu": "onnxruntime-genai", "cuda": "onnxruntime-genai-cuda", "webgpu": "onnxruntime-genai onnxruntime-ep-webgpu"}
+PACKAGES = {
+    "cpu": "onnxruntime-genai",
+    "cuda": "onnxruntime-genai-cuda",
+    "webgpu": "onnxruntime-genai onnxruntime-ep-webgpu",
+}
 
 
 def usage(repo: str, subfolder: str, backend: str, kind: str) -> str:

@@ -39,7 +39,10 @@ def tree() -> dict[str, Path | bytes]:
             if path.is_file() and "__pycache__" not in path.parts:
                 files[path.relative_to(_ROOT).as_posix()] = path
     front = yaml.safe_dump(front_matter(), sort_keys=False, allow_unicode=True)
-    readme = f"---\n{front}---\n\n# Olive Press\n\nBuild a model with Olive, prove that it works, compare it and publish it.\n"
+    readme = (
+        f"---\n{front}---\n\n# Olive Press\n\nBuild a model with Olive, prove that it works, compare it "
+        "and publish it.\n"
+    )
     return files | {"requirements.txt": _requirements(), "README.md": readme.encode()}
 
 

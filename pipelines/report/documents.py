@@ -46,7 +46,10 @@ def _inert(value: Any) -> Any:
 
 
 def as_csv(records: Sequence[Record]) -> str:
-    rows = [{"run": e.record.id, "model": e.record.source.name, "build": e.label} | _flat(e.result) for e in tables.entries(records)]
+    rows = [
+        {"run": e.record.id, "model": e.record.source.name, "build": e.label} | _flat(e.result)
+        for e in tables.entries(records)
+    ]
     text = io.StringIO()
     csv.writer(text).writerows([rows[0], *(map(_inert, row.values()) for row in rows)])
     return "\ufeff" + text.getvalue()  # Without the mark, Excel reads UTF-8 as Windows-1252.
@@ -55,7 +58,11 @@ def as_csv(records: Sequence[Record]) -> str:
 def as_markdown(records: Sequence[Record]) -> str:
     rows, first = tables.entries(records), records[0]
     notes = [*tables.mismatches(rows), *(line for r in records for line in (*words.cautions(r), *words.protocol(r)))]
-    parts = [f"# {words.markdown(first.source.name)}", words.markdown(words.answer(first)), tables.summary(rows).markdown()]
+    parts = [
+        f"# {words.markdown(first.source.name)}",
+        words.markdown(words.answer(first)),
+        tables.summary(rows).markdown(),
+    ]
     parts.append("\n".join(f"- {words.markdown(line)}" for line in dict.fromkeys(notes)))
     parts += [f"## {table.title}\n\n{table.markdown()}" for table in tables.details(rows)]
     return "\n\n".join(parts) + "\n"
@@ -67,13 +74,16 @@ def as_html(records: Sequence[Record], flips: Table | None = None) -> str:
     from pipelines.report import figures, panels
 
     settings = {"full_html": False, "include_plotlyjs": False, "config": {"responsive": True, "displayModeBar": False}}
-    plots = "".join(f"<div>{figure.to_html(**settings)}</div>" for figure in figures.all_figures(tables.entries(records)))
+    plots = "".join(
+        f"<div>{figure.to_html(**settings)}</div>" for figure in figures.all_figures(tables.entries(records))
+    )
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(records[0].source.name)} · Olive Press</title>"
-        f"<style>{(assets.FOLDER / 'style.css').read_text(encoding='utf-8')}</style><script>{get_plotlyjs()}</script></head>"
+        f"<style>{(assets.FOLDER / 'style.css').read_text(encoding='utf-8')}</style>"
+        f"<script>{get_plotlyjs()}</script></head>"
         f'<body class="op-report"><h1>Olive Press</h1>{panels.overview(records)}'
         f'<div class="op-plots">{plots}</div>{panels.evidence(records, flips)}</body></html>'
     )

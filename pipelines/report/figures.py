@@ -50,7 +50,7 @@ def _figure(title: str, x: str, y: str = "", *, legend: bool = False, height: in
             "font": {"color": _INK, "family": "system-ui, sans-serif", "size": 13},
             "paper_bgcolor": "rgba(0,0,0,0)",
             "plot_bgcolor": "rgba(0,0,0,0)",
-            "margin": {"l": 20, "r": 20, "t": 48, "b": 48},
+            "margin": {"l": 56, "r": 20, "t": 52, "b": 56},
             "height": height,
             "showlegend": legend,
             "legend": {"orientation": "h", "y": -0.28, "yanchor": "top"},
@@ -61,32 +61,46 @@ def _figure(title: str, x: str, y: str = "", *, legend: bool = False, height: in
 def _errors(values: Sequence[tuple[float, Interval | None]], ink: str) -> dict[str, Any]:
     above = [interval[1] - value if interval else 0 for value, interval in values]
     below = [value - interval[0] if interval else 0 for value, interval in values]
-    return {"type": "data", "array": above, "arrayminus": below, "color": ink, "thickness": 1.5, "width": 4}
+    return {
+        "type": "data",
+        "array": above,
+        "arrayminus": below,
+        "color": ink,
+        "thickness": 1.5,
+        "width": 4 * any(above),
+    }
 
 
 def _points(value: float, interval: Interval | None) -> Value:
     return 100 * value, interval and (100 * interval[0], 100 * interval[1])
 
 
-def _by_build(rows: Rows, title: str, axis: str, read: Callable[[Entry], Value], *, bars: bool = False) -> go.Figure | None:
+def _by_build(
+    rows: Rows, title: str, axis: str, read: Callable[[Entry], Value], *, bars: bool = False
+) -> go.Figure | None:
     """A line per build: a bar from zero, or a dot, with its interval or range."""
     found = [(entry, value) for entry in rows if (value := read(entry))]
     if not found:
         return None
-    figure = _figure(title, axis, height=max(_HEIGHT, 120 + 30 * len(found)))
+    figure = _figure(title, axis, height=max(_HEIGHT - 60, 120 + 30 * len(found)))
     for entry, value in found:
         common = {"x": [value[0]], "y": [escape(entry.label)], "name": escape(entry.label)}
         if bars:
-            figure.add_bar(**common, orientation="h", marker_color=colour(entry), error_x=_errors([value], _INK), width=0.6)
+            figure.add_bar(
+                **common, orientation="h", marker_color=colour(entry), error_x=_errors([value], _INK), width=0.6
+            )
             edge = value[1][1] if value[1] else value[0]
-            figure.add_annotation(x=edge, y=common["y"][0], text=words.rate(value[0]), showarrow=False, xanchor="left", xshift=4)  # type: ignore[index]
+            figure.add_annotation(
+                x=edge, y=common["y"][0], text=words.rate(value[0]), showarrow=False, xanchor="left", xshift=4
+            )  # type: ignore[index]
         else:
             figure.add_scatter(**common, mode="markers", marker=_marker(entry), error_x=_errors([value], colour(entry)))
-    return figure.update_yaxes(autorange="reversed", type="category", showgrid=not bars, ticksuffix=" ")
+    return figure.update_yaxes(range=[len(found) - 0.5, -0.5], type="category", showgrid=not bars, ticksuffix=" ")
 
 
 def _rule(figure: go.Figure, x: float, text: str) -> None:
-    figure.add_vline(x=x, line={"color": _INK, "dash": "dot", "width": 1})
+    line = {"color": _INK, "dash": "dot" if text else "solid", "width": 1}
+    figure.add_shape(type="line", x0=x, x1=x, y0=0, y1=1, yref="paper", line=line)
     figure.add_annotation(x=x, y=1, yref="paper", yanchor="bottom", text=text, showarrow=False, font={"size": 11})
 
 
@@ -120,7 +134,8 @@ def frontier(rows: Rows) -> go.Figure | None:
     found = [
         (entry, x, value)
         for entry in rows
-        if (value := read(entry)) and (x := verdicts.rate(entry.result) if timed else (entry.result.size_bytes or 0) / 1e6)
+        if (value := read(entry))
+        and (x := verdicts.rate(entry.result) if timed else (entry.result.size_bytes or 0) / 1e6)
     ]
     if not found:
         return None
@@ -131,7 +146,9 @@ def frontier(rows: Rows) -> go.Figure | None:
         if not best or (y > best[-1][1] if higher else y < best[-1][1]):
             best.append((x, y))
     line = {"color": _INK, "dash": "dot", "width": 1}
-    figure.add_scatter(x=[x for x, _ in best], y=[y for _, y in best], mode="lines", line=line, name="frontier", hoverinfo="skip")
+    figure.add_scatter(
+        x=[x for x, _ in best], y=[y for _, y in best], mode="lines", line=line, name="frontier", hoverinfo="skip"
+    )
     largest = max(entry.result.size_bytes or 1 for entry, _, _ in found)
     for entry, x, value in found:
         figure.add_scatter(
@@ -143,7 +160,11 @@ def frontier(rows: Rows) -> go.Figure | None:
             error_y=_errors([value], colour(entry)),
         )
     # Up is better, whichever way the figure runs.
-    return figure.update_xaxes(rangemode="tozero").update_yaxes(autorange=True if higher else "reversed").update_layout(legend_y=-0.2)
+    return (
+        figure.update_xaxes(rangemode="tozero")
+        .update_yaxes(autorange=True if higher else "reversed")
+        .update_layout(legend_y=-0.2)
+    )
 
 
 def scores(rows: Rows) -> go.Figure | None:
@@ -151,21 +172,27 @@ def scores(rows: Rows) -> go.Figure | None:
     figure = _by_build(rows, f"{name}, with 95% intervals", "Correct, % (higher is better)", _score)
     if figure:
         _rule(figure, 100 * next(e.result.mmlu.chance for e in rows if e.result.mmlu), "chance")
-    return figure or _by_build(rows, "Word error rate, with 95% intervals", "Errors, % of words (lower is better)", _wer)
+    return figure or _by_build(
+        rows, "Word error rate, with 95% intervals", "Errors, % of words (lower is better)", _wer
+    )
 
 
 def differences(rows: Rows) -> go.Figure | None:
     def read(entry: Entry) -> Value:
         return _points(d.delta, d.interval) if entry.result.mmlu and (d := entry.result.mmlu.difference) else None
 
-    if figure := _by_build(rows, "Paired change from the baseline", "Points, with 95% intervals (higher is better)", read):
-        figure.add_vline(x=0, line={"color": _INK, "width": 1})
+    if figure := _by_build(
+        rows, "Paired change from the baseline", "Points, with 95% intervals (higher is better)", read
+    ):
+        _rule(figure, 0, "")
         _rule(figure, -rows[0].record.spec.max_loss, "tolerance")
     return figure
 
 
 def drift(rows: Rows) -> go.Figure | None:
-    if figure := _by_build([e for e in rows if not e.is_baseline], "Drift from the baseline", "KL, nats (lower is better)", _drift):
+    if figure := _by_build(
+        [e for e in rows if not e.is_baseline], "Drift from the baseline", "KL, nats (lower is better)", _drift
+    ):
         _rule(figure, rows[0].record.spec.max_drift, "limit")
         figure.update_xaxes(rangemode="tozero")
     return figure
@@ -179,11 +206,19 @@ def decode(rows: Rows) -> go.Figure | None:
         return (s.rtfx, s.rtfx_range) if (s := entry.result.speech) and s.rtfx else None
 
     figure = _by_build(rows, "Decode speed, with its range", "Tokens/s (higher is better)", read, bars=True)
-    return figure or _by_build(rows, "Speed, with its range", "RTFx: audio seconds per second (higher is better)", rtfx, bars=True)
+    return figure or _by_build(
+        rows, "Speed, with its range", "RTFx: audio seconds per second (higher is better)", rtfx, bars=True
+    )
 
 
 def sizes(rows: Rows) -> go.Figure | None:
-    return _by_build(rows, "Size on disk", "MB (lower is better)", lambda e: (s / 1e6, None) if (s := e.result.size_bytes) else None, bars=True)
+    return _by_build(
+        rows,
+        "Size on disk",
+        "MB (lower is better)",
+        lambda e: (s / 1e6, None) if (s := e.result.size_bytes) else None,
+        bars=True,
+    )
 
 
 def memory(rows: Rows) -> go.Figure | None:
@@ -194,7 +229,9 @@ def memory(rows: Rows) -> go.Figure | None:
 
 
 def _by_length(rows: Rows, phase: str) -> go.Figure | None:
-    figure = _figure(f"{phase.title()} speed by prompt length", "Prompt, tokens", "Tokens/s (higher is better)", legend=True)
+    figure = _figure(
+        f"{phase.title()} speed by prompt length", "Prompt, tokens", "Tokens/s (higher is better)", legend=True
+    )
     for entry in rows:
         if speed := entry.result.speed:
             values = [(getattr(t, f"{phase}_tokens_per_s"), getattr(t, f"{phase}_range")) for t in speed.lengths]
@@ -221,7 +258,10 @@ def categories(rows: Rows) -> go.Figure | None:
     figure = _figure("Categories, with 95% intervals", "", "Correct, % (higher is better)", legend=True)
     for entry in rows:
         if entry.result.mmlu and (tallies := entry.result.mmlu.categories):
-            values = [_points(t.correct / t.questions, statistics.wilson(t.correct, t.questions)) or (0, None) for t in tallies.values()]
+            values = [
+                _points(t.correct / t.questions, statistics.wilson(t.correct, t.questions)) or (0, None)
+                for t in tallies.values()
+            ]
             figure.add_bar(
                 x=["STEM" if name == "stem" else name.replace("_", " ") for name in tallies],
                 y=[value for value, _ in values],
@@ -261,5 +301,16 @@ def bits(entry: Entry) -> go.Figure | None:
 def all_figures(rows: Rows) -> list[go.Figure]:
     """The frontier first. A failed build's figures stay out, since it is no candidate."""
     rows = [entry for entry in rows if entry.result.status != "failed"]
-    makers = (frontier, scores, differences, drift, decode, sizes, prefill_by_length, decode_by_length, memory, categories)
+    makers = (
+        frontier,
+        scores,
+        differences,
+        drift,
+        decode,
+        sizes,
+        prefill_by_length,
+        decode_by_length,
+        memory,
+        categories,
+    )
     return [figure for figure in (*(make(rows) for make in makers), *map(bits, rows)) if figure] if rows else []

@@ -23,8 +23,14 @@ def folded(title: str, body: str) -> str:
 
 def headline(record: Record) -> str:
     variant, hardware = words.featured(record), record.hardware
-    place = f"{hardware.get('cpu')}, {hardware.get('cores')} cores" + "".join(f", {gpu}" for gpu in hardware.get("gpus", []))
-    origin = f"Recorded example, measured on {record.created[:10]} on {place}" if record.recorded else f"Run {record.id}, {record.status}"
+    place = f"{hardware.get('cpu')}, {hardware.get('cores')} cores" + "".join(
+        f", {gpu}" for gpu in hardware.get("gpus", [])
+    )
+    origin = (
+        f"Recorded example, measured on {record.created[:10]} on {place}"
+        if record.recorded
+        else f"Run {record.id}, {record.status}"
+    )
     tiles = "".join(
         f'<div class="op-tile"><strong>{escape(figure)}</strong><span>{escape(detail)}</span></div>'
         for figure, detail in (words.claims(record, variant) if variant else [])
@@ -34,16 +40,24 @@ def headline(record: Record) -> str:
         reason += f" {variant.name}: {variant.verdict.text}"
     return (
         f'<section class="op-answer"><p class="op-kicker">{escape(record.source.name)} · {escape(origin)}</p>'
-        f'<h2>{escape(words.answer(record))}</h2><div class="op-tiles">{tiles}</div><p class="op-reason">{escape(reason)}</p></section>'
+        f'<h2>{escape(words.answer(record))}</h2><div class="op-tiles">{tiles}</div><p '
+        f'class="op-reason">{escape(reason)}</p></section>'
     )
 
 
 def overview(records: Sequence[Record]) -> str:
     rows = tables.entries(records)
     failures = [f"{entry.label} failed. {entry.result.error}" for entry in rows if entry.result.error]
-    cautions = dict.fromkeys([*tables.mismatches(rows), *(line for record in records for line in words.cautions(record))])
+    cautions = dict.fromkeys(
+        [*tables.mismatches(rows), *(line for record in records for line in words.cautions(record))]
+    )
     warnings = f'<div class="op-notice op-warning">{bullets(cautions)}</div>' if cautions else ""
-    return headline(records[0]) + "".join(notice(line, "error") for line in failures) + tables.summary(rows).html() + warnings
+    return (
+        headline(records[0])
+        + "".join(notice(line, "error") for line in failures)
+        + tables.summary(rows).html()
+        + warnings
+    )
 
 
 def evidence(records: Sequence[Record], flips: Table | None = None) -> str:
@@ -52,5 +66,7 @@ def evidence(records: Sequence[Record], flips: Table | None = None) -> str:
     for record in records:
         versions = ", ".join(f"{name} {version}" for name, version in record.versions.items())
         again = [f"To measure it again: {record.recorded.command}"] if record.recorded else []
-        method += bullets([f"{record.source.name} at revision {record.source.revision}.", *words.protocol(record), versions, *again])
+        method += bullets(
+            [f"{record.source.name} at revision {record.source.revision}.", *words.protocol(record), versions, *again]
+        )
     return "".join(folded(table.title, table.html()) for table in found) + folded("How this was measured", method)

@@ -9,7 +9,10 @@ from pipelines.report.tables import Table
 
 
 def estimate(lines: Sequence[tuple[str, Needs]], total: Needs) -> Table:
-    rows = [[name, words.size(n.memory_bytes), words.size(n.disk_bytes), words.duration(n.seconds)] for name, n in (*lines, ("in all", total))]
+    rows = [
+        [name, words.size(n.memory_bytes), words.size(n.disk_bytes), words.duration(n.seconds)]
+        for name, n in (*lines, ("in all", total))
+    ]
     return Table("Estimate", ["Estimate for", "Memory", "Disk", "Time"], rows)
 
 

@@ -18,5 +18,7 @@ def precisions() -> Table:
     def backends(precision: str, task: str) -> str:
         return ", ".join(backend for backend in BACKENDS if not variants.invalid_pair(backend, precision, task)) or "no"
 
-    rows = [[name, backends(name, "text"), backends(name, "speech"), variants.DESCRIPTIONS[name]] for name in PRECISIONS]
+    rows = [
+        [name, backends(name, "text"), backends(name, "speech"), variants.DESCRIPTIONS[name]] for name in PRECISIONS
+    ]
     return Table("Precisions", ["Precision", "Language models", "Whisper", "Meaning"], rows)

@@ -19,7 +19,7 @@ class Table(NamedTuple):
     def html(self) -> str:
         head = "".join(f'<th scope="col">{escape(cell)}</th>' for cell in self.header)
         body = "".join(
-            "<tr>" + "".join(f'<td{" class=op-long" * (len(cell) > 40)}>{escape(cell)}</td>' for cell in row) + "</tr>"
+            "<tr>" + "".join(f"<td{' class=op-long' * (len(cell) > 40)}>{escape(cell)}</td>" for cell in row) + "</tr>"
             for row in self.rows
         )
         table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
@@ -60,7 +60,9 @@ def _table(title: str, rows: Sequence[Entry], columns: dict[str, Callable[[Entry
     """Columns that would be empty are left out."""
     cells = {name: [cell(entry) for entry in rows] for name, cell in columns.items()}
     cells = {name: column for name, column in cells.items() if any(column)}
-    return Table(title, ["Build", *cells], [[e.label, *(c[i] or words.NONE for c in cells.values())] for i, e in enumerate(rows)])
+    return Table(
+        title, ["Build", *cells], [[e.label, *(c[i] or words.NONE for c in cells.values())] for i, e in enumerate(rows)]
+    )
 
 
 def score_name(rows: Sequence[Entry]) -> str:
@@ -92,7 +94,9 @@ def summary(rows: Sequence[Entry]) -> Table:
             "WER %": lambda e: words.percent(s.wer, s.interval) if (s := e.result.speech) else None,
             "Change, points": _change,
             "KL": lambda e: f"{d.kl:.2g}" if (d := e.result.drift) else None,
-            "Decode tok/s": lambda e: words.rate(s.decode_tokens_per_s) + " noisy" * s.noisy if (s := e.result.speed) else None,
+            "Decode tok/s": lambda e: (
+                words.rate(s.decode_tokens_per_s) + " noisy" * s.noisy if (s := e.result.speed) else None
+            ),
             "Prefill tok/s": lambda e: words.rate(s.prefill_tokens_per_s) if (s := e.result.speed) else None,
             "RTFx": lambda e: words.rate(s.rtfx) if (s := e.result.speech) and s.rtfx else None,
             "Ran on": lambda e: e.result.ran_on,
@@ -134,7 +138,8 @@ def speed(rows: Sequence[Entry]) -> Table:
                 "{} ({} to {})".format(*map(words.rate, (s.decode_tokens_per_s, *s.decode_range))) + " noisy" * s.noisy,
                 f"{1000 * s.time_to_first_token_s:,.0f} ms",
                 f"{s.load_s:.1f} s",
-                words.size(s.peak_memory_bytes) + (f" + {words.size(s.device_memory_bytes)} GPU" if s.device_memory_bytes else ""),
+                words.size(s.peak_memory_bytes)
+                + (f" + {words.size(s.device_memory_bytes)} GPU" if s.device_memory_bytes else ""),
                 f"{s.bandwidth_bytes_per_s / 1e9:.1f}" + (f" of {ceiling / 1e9:.1f}" if ceiling else ""),
                 s.hardware,
             ]
@@ -163,7 +168,10 @@ def checks(rows: Sequence[Entry]) -> Table:
 def subjects(rows: Sequence[Entry]) -> Table:
     scored = [(entry.label, entry.result.mmlu.subjects) for entry in rows if entry.result.mmlu]
     lines = [
-        [name.replace("_", " "), *(f"{t[name].correct} / {t[name].questions}" if name in t else words.NONE for _, t in scored)]
+        [
+            name.replace("_", " "),
+            *(f"{t[name].correct} / {t[name].questions}" if name in t else words.NONE for _, t in scored),
+        ]
         for name in sorted({name for _, tallies in scored for name in tallies})
     ]
     return Table("Subjects: correct / asked", ["Subject", *(name for name, _ in scored)], lines)
@@ -171,7 +179,14 @@ def subjects(rows: Sequence[Entry]) -> Table:
 
 def tasks(rows: Sequence[Entry]) -> Table:
     lines = [
-        [e.label, t.task, t.metric, f"{t.value:.4g}", "{:.3g} to {:.3g}".format(*t.interval) if t.interval else words.NONE, f"{t.samples:,}"]
+        [
+            e.label,
+            t.task,
+            t.metric,
+            f"{t.value:.4g}",
+            "{:.3g} to {:.3g}".format(*t.interval) if t.interval else words.NONE,
+            f"{t.samples:,}",
+        ]
         for e in rows
         for t in e.result.tasks
     ]
@@ -193,7 +208,9 @@ def flips(record: Record, questions: Sequence[Question], limit: int = 300) -> Ta
     for variant in record.variants:
         if not (before and variant.mmlu and variant.mmlu.difference and len(questions) >= before.questions):
             continue
-        for question, old, new, right in zip(questions, before.chosen, variant.mmlu.chosen, before.expected, strict=False):
+        for question, old, new, right in zip(
+            questions, before.chosen, variant.mmlu.chosen, before.expected, strict=False
+        ):
             if (old == right) != (new == right):
                 answers = [f"{letter}. {question.choices[ord(letter) - ord('A')]}" for letter in (old, new)]
                 subject = question.subject.replace("_", " ")
@@ -211,7 +228,9 @@ def mismatches(rows: Sequence[Entry]) -> list[str]:
     """Why figures from different runs may not be comparable."""
     results, found = [entry.result for entry in rows], []
     if len({result.mmlu.protocol for result in results if result.mmlu}) > 1:
-        found.append("These runs asked different questions, or asked them differently, so their scores are not comparable.")
+        found.append(
+            "These runs asked different questions, or asked them differently, so their scores are not comparable."
+        )
     if len({result.drift.protocol for result in results if result.drift}) > 1:
         found.append("Drift is measured from each run's own baseline on its own text, and these differ.")
     if len({result.speech.protocol for result in results if result.speech}) > 1:

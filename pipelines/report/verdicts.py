@@ -1,7 +1,10 @@
 """Whether each variant is good enough, and which one to ship."""
 
-from pipelines.measure import repetition, statistics
-from pipelines.record import Difference, Interval, Mmlu, Recommendation, Record, Result, Verdict
+from pipelines.measure import statistics
+from pipelines.record import Difference, Interval, Mmlu, Recommendation, Record, Repetition, Result, Verdict
+
+_MORE_REPEATS = 0.15
+_LOOP_WORDS = 4
 
 
 def difference(variant: Mmlu | None, baseline: Mmlu | None) -> Difference | None:
@@ -39,7 +42,9 @@ def on_questions(record: Record, variant: Result) -> Verdict | None:
     change = score.difference
     counts = (change.lost, change.gained, score.questions, points / 100)
     outcome, more = statistics.decide(*counts), None
-    evidence = f"{score.source} changed by {signed(change.delta, change.interval)} points on {score.questions:,} questions"
+    evidence = (
+        f"{score.source} changed by {signed(change.delta, change.interval)} points on {score.questions:,} questions"
+    )
     if outcome == "within":
         text = f"Within tolerance: it loses less than {points:g} points. {evidence}."
     elif outcome == "worse":
@@ -68,14 +73,19 @@ def on_drift(record: Record, variant: Result) -> Verdict | None:
     outcome, words = _against(drift.kl_interval, record.spec.max_drift)
     span = " ({:.2g} to {:.2g})".format(*drift.kl_interval) if drift.kl_interval else ""
     text = f"{words}: it drifts by KL {drift.kl:.2g}{span}, against a limit of {record.spec.max_drift:g}."
-    return Verdict(outcome=outcome, basis="drift", text=text + " More drift windows would settle it." * (outcome == "undecided"))
+    return Verdict(
+        outcome=outcome, basis="drift", text=text + " More drift windows would settle it." * (outcome == "undecided")
+    )
 
 
 def on_speech(record: Record, variant: Result) -> Verdict | None:
     if not (change := wer_difference(variant, record.baseline)):
         return None
     outcome, words = _against(change[1], record.spec.max_loss / 100)
-    text = f"{words}: word error rate changed by {signed(*change)} points, against a tolerance of {record.spec.max_loss:g}."
+    text = (
+        f"{words}: word error rate changed by {signed(*change)} points, against a tolerance of "
+        f"{record.spec.max_loss:g}."
+    )
     return Verdict(outcome=outcome, basis="wer", text=text + " More clips would settle it." * (outcome == "undecided"))
 
 
@@ -86,6 +96,13 @@ def verdict(record: Record, variant: Result) -> Verdict | None:
             return by_drift
         by_questions.text += " The baseline is at chance, so this says little about quality."
     return by_questions or by_drift or on_speech(record, variant)
+
+
+def repeats_more(variant: Repetition, baseline: Repetition) -> bool:
+    """Small models repeat themselves unquantized too, so only what goes beyond the baseline counts."""
+    repeats = [max(turn.repeated_4grams for turn in side.turns) for side in (variant, baseline)]
+    runs = [max(turn.longest_word_run for turn in side.turns) for side in (variant, baseline)]
+    return repeats[0] > repeats[1] + _MORE_REPEATS or runs[0] > max(runs[1], _LOOP_WORDS - 1)
 
 
 def rate(result: Result) -> float | None:
@@ -101,9 +118,13 @@ def _recommend(record: Record) -> Recommendation | None:
     sound = [variant for variant in within if not (variant.repetition and variant.repetition.worse_than_baseline)]
     if not sound:
         if within:
-            return Recommendation(variant=None, reason="What is within tolerance repeats itself more than the baseline does.")
+            return Recommendation(
+                variant=None, reason="What is within tolerance repeats itself more than the baseline does."
+            )
         if any(variant.verdict and variant.verdict.outcome == "undecided" for variant in judged):
-            return Recommendation(variant=None, reason="No variant is proven within tolerance yet; measure more, or widen it.")
+            return Recommendation(
+                variant=None, reason="No variant is proven within tolerance yet; measure more, or widen it."
+            )
         return Recommendation(variant=None, reason="Every variant is measurably worse; try more bits, or calibration.")
     timed = [variant for variant in sound if rate(variant)]
     if record.spec.prefer == "fastest" and timed:
@@ -112,7 +133,9 @@ def _recommend(record: Record) -> Recommendation | None:
         best, quality = min(sound, key=lambda variant: variant.size_bytes or 0), "smallest"
     among = f"the {quality} of the {len(sound)} variants" if len(sound) > 1 else "the only variant"
     assert best.verdict is not None
-    return Recommendation(variant=best.name, reason=f"{best.name} is {among} proven within tolerance. {best.verdict.text}")
+    return Recommendation(
+        variant=best.name, reason=f"{best.name} is {among} proven within tolerance. {best.verdict.text}"
+    )
 
 
 def judge(record: Record) -> None:
@@ -122,6 +145,6 @@ def judge(record: Record) -> None:
         if variant.mmlu and not variant.mmlu.difference:
             variant.mmlu.difference = difference(variant.mmlu, baseline.mmlu)
         if variant.repetition and baseline.repetition:
-            variant.repetition.worse_than_baseline = repetition.is_worse(variant.repetition, baseline.repetition)
+            variant.repetition.worse_than_baseline = repeats_more(variant.repetition, baseline.repetition)
         variant.verdict = verdict(record, variant) if variant.status == "done" else None
     record.recommendation = _recommend(record)

@@ -12,11 +12,23 @@ BASELINE = "baseline"
 def size(count: float | None) -> str:
     if count is None:
         return NONE
-    return f"{count / 1e9:.2f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB" if count >= 1e7 else f"{count / 1e6:.1f} MB"
+    return (
+        f"{count / 1e9:.2f} GB"
+        if count >= 1e9
+        else f"{count / 1e6:.0f} MB"
+        if count >= 1e7
+        else f"{count / 1e6:.1f} MB"
+    )
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 90
+        else f"{seconds / 60:.0f} min"
+        if seconds < 5400
+        else f"{seconds / 3600:.1f} h"
+    )
 
 
 def rate(value: float) -> str:
@@ -56,21 +68,43 @@ def claims(record: Record, variant: Result) -> list[tuple[str, str]]:
     baseline, found = record.baseline, []
     if variant.size_bytes and baseline.size_bytes:
         figure = _times(baseline.size_bytes / variant.size_bytes, "smaller", "larger") or "the same size"
-        found.append((figure, f"{size(variant.size_bytes)} against the {baseline.precision} source's {size(baseline.size_bytes)}"))
+        found.append(
+            (
+                figure,
+                f"{size(variant.size_bytes)} against the {baseline.precision} source's {size(baseline.size_bytes)}",
+            )
+        )
     ours, theirs = verdicts.rate(variant), verdicts.rate(baseline)
     if ours and theirs and same_machine(variant, baseline):
         unit = "tokens/s" if variant.speed else "RTFx"
         noisy = " (noisy)" * any(result.speed is not None and result.speed.noisy for result in (variant, baseline))
         peer = "PyTorch's" if baseline.backend == "pytorch" else "the baseline's"
-        found.append((_times(ours / theirs, "faster", "slower") or "as fast", f"{rate(ours)} {unit} against {peer} {rate(theirs)}{noisy}"))
+        found.append(
+            (
+                _times(ours / theirs, "faster", "slower") or "as fast",
+                f"{rate(ours)} {unit} against {peer} {rate(theirs)}{noisy}",
+            )
+        )
     if variant.drift and (not variant.mmlu or verdicts.at_chance(baseline.mmlu)):
         found.append((f"KL {variant.drift.kl:.2g}", f"the same next token {variant.drift.top1:.0%} of the time"))
     if variant.mmlu and (change := variant.mmlu.difference):
         low, high = (100 * edge for edge in change.interval)
-        detail = f"95% interval {low:+.1f} to {high:+.1f}, on {variant.mmlu.questions:,} questions"
-        found.append((f"{variant.mmlu.source} {100 * change.delta:+.1f} points", detail))
+        detail = (
+            f"95% interval {low:+.1f} to {high:+.1f}, on {variant.mmlu.questions:,} "
+            f"{'dev ' * ('dev' in variant.mmlu.source.split())}questions"
+        )
+        found.append(
+            (
+                f"MMLU {100 * change.delta:+.1f} points"
+                if variant.mmlu.source.startswith("MMLU")
+                else f"score {100 * change.delta:+.1f} points",
+                detail,
+            )
+        )
     if errors := verdicts.wer_difference(variant, baseline):
-        detail = "95% interval {:+.1f} to {:+.1f}".format(*(100 * edge for edge in errors[1])) if errors[1] else "one clip"
+        detail = (
+            "95% interval {:+.1f} to {:+.1f}".format(*(100 * edge for edge in errors[1])) if errors[1] else "one clip"
+        )
         found.append((f"word errors {100 * errors[0]:+.1f} points", detail))
     return found
 
@@ -91,7 +125,10 @@ def answer(record: Record) -> str:
     if not (variant := featured(record)):
         waiting = record.status in {"queued", "running"}
         return "No variant has finished yet." if waiting else record.error or "Only the baseline was measured."
-    parts = [figure if "×" in figure or "points" not in figure else f"{figure} ({detail})" for figure, detail in claims(record, variant)]
+    parts = [
+        figure if "×" in figure or "points" not in figure else f"{figure} ({detail})"
+        for figure, detail in claims(record, variant)
+    ]
     facts = ", ".join(parts)
     if record.recommendation and record.recommendation.variant:
         return f"Ship {variant.name}: {facts}."
@@ -106,7 +143,8 @@ def cautions(record: Record) -> list[str]:
     found, score = [], record.baseline.mmlu
     if score and verdicts.at_chance(score):
         found.append(
-            f"The baseline's {100 * score.accuracy:.1f}% can't be told from chance ({100 * score.chance:.0f}%) on these questions, "
+            f"The baseline's {100 * score.accuracy:.1f}% can't be told from chance "
+            f"({100 * score.chance:.0f}%) on these questions, "
             f"so {score.source} can't rank the variants; go by drift."
         )
     for result in record.results:
@@ -127,7 +165,8 @@ def protocol(record: Record) -> list[str]:
     if score := next((result.mmlu for result in record.results if result.mmlu), None):
         template = "with" if score.chat_template else "without"
         found.append(
-            f"{score.source}: {score.questions:,} of {record.data['questions'].available:,} questions (seed {record.spec.seed}), "
+            f"{score.source}: {score.questions:,} of {record.data['questions'].available:,} questions (seed "
+            f"{record.spec.seed}), "
             f"{score.shots}-shot, {template} the chat template, through lm-eval. Every build got the same questions."
         )
     if drift := next((result.drift for result in record.results if result.drift), None):
@@ -139,7 +178,9 @@ def protocol(record: Record) -> list[str]:
             f"3 or more repeats, on {' and '.join(places)}."
         )
     if speech := next((result.speech for result in record.results if result.speech), None):
-        found.append(f"Word error rate: {speech.clips} clips ({speech.words:,} words) of {speech.source}, on {speech.hardware}.")
+        found.append(
+            f"Word error rate: {speech.clips} clips ({speech.words:,} words) of {speech.source}, on {speech.hardware}."
+        )
     if "calibration" in record.data:
         found.append(f"Calibration: {record.data['calibration'].name}, at {record.spec.effort} effort.")
     return [*found, "Sizes are the weights on disk. Intervals are at 95%."]

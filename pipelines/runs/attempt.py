@@ -40,7 +40,13 @@ def _stall_s() -> float:
 
 
 def run(
-    stage: Stage, inputs: dict[str, Path], folder: Path, executor: Executor, needs: Needs, watcher: Watcher, token: str | None
+    stage: Stage,
+    inputs: dict[str, Path],
+    folder: Path,
+    executor: Executor,
+    needs: Needs,
+    watcher: Watcher,
+    token: str | None,
 ) -> None:
     """Leave the stage's sealed output in `folder`/output, or raise."""
     for name in ("output", "scratch"):
@@ -54,10 +60,14 @@ def run(
     }
     (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
     environment = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TQDM_DISABLE": "1", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
+    if stage.kind not in {"source", "audio", "tasks"}:
+        environment["HF_HUB_OFFLINE"] = "1"  # A config can name code on the Hub for transformers to fetch.
     environment["THP_MEM_ALLOC_ENABLE"] = "1"  # Huge pages for torch's large temporaries, where Linux offers them.
     environment |= {"OLIVE_PRESS_TOKEN": token} if token else {}
     wants_gpu = stage.kind not in {"source", "export_check", "audio"}
-    with executor.running(Order(folder, needs, stage.timed, wants_gpu, environment), lambda: watcher.tick(None)) as worker:
+    with executor.running(
+        Order(folder, needs, stage.timed, wants_gpu, environment), lambda: watcher.tick(None)
+    ) as worker:
         status, pulse = _watch(worker, folder, watcher)
     if shelf.outcome(folder / "output") is None:
         raise (Lost if status == LOST else Failed)(_cause(status, folder, pulse))
@@ -101,5 +111,7 @@ def _cause(status: int, folder: Path, pulse: dict[str, Any]) -> str:
         used = f" while using {pulse['memory_bytes'] / 1e9:.1f} GB" if pulse else ""
         return f"Its process was killed{used}, most likely for lack of memory; {OUT_OF_MEMORY}"
     if status < 0:
-        return f"Its process crashed ({signal.Signals(-status).name}); the log shows where. Resume the run to try again."
+        return (
+            f"Its process crashed ({signal.Signals(-status).name}); the log shows where. Resume the run to try again."
+        )
     return f"Its process ended with status {status} and no result; see the log."

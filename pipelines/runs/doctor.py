@@ -29,8 +29,13 @@ def _advice(backend: str) -> str:
         if not machine.gpus():
             return "No NVIDIA GPU was found. On a machine with one, `make run-cuda` installs the CUDA runtimes."
         if {"onnxruntime", "onnxruntime-gpu"} <= set(installed):
-            return "The CPU and CUDA wheels of onnxruntime overwrite each other; `make run-cuda` makes a separate environment."
-        return "There is a GPU, but not the CUDA runtimes; `make run-cuda` installs them in an environment of their own."
+            return (
+                "The CPU and CUDA wheels of onnxruntime overwrite each other; "
+                "`make run-cuda` makes a separate environment."
+            )
+        return (
+            "There is a GPU, but not the CUDA runtimes; `make run-cuda` installs them in an environment of their own."
+        )
     if "onnxruntime-ep-webgpu" not in installed:
         return "Install the plugin: `pip install onnxruntime-ep-webgpu`."
     return "No GPU adapter was found; install your GPU's Vulkan driver (Linux). See docs/backends.md."
@@ -41,7 +46,9 @@ def abilities() -> list[Ability]:
     done = subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, text=True, env=child_environment({}))
     if done.returncode:
         cause = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
-        return [Ability("cpu", "no", "no", "no", f"The runtimes do not load ({cause}); install again in a new environment.")]
+        return [
+            Ability("cpu", "no", "no", "no", f"The runtimes do not load ({cause}); install again in a new environment.")
+        ]
     found = []
     for backend, provider in json.loads(done.stdout.splitlines()[-1]).items():
         if provider and not provider["software"]:

@@ -12,7 +12,10 @@ FOLDER = assets.FOLDER / "recorded"
 @functools.cache
 def load() -> dict[str, Record]:
     records = [Record.model_validate_json(path.read_bytes()) for path in FOLDER.glob("*.json")]
-    return {record.id: record for record in sorted(records, key=lambda record: (record.source.task != "text", -record.source.parameters))}
+    return {
+        record.id: record
+        for record in sorted(records, key=lambda record: (record.source.task != "text", -record.source.parameters))
+    }
 
 
 def portable(record: Record) -> Record:

@@ -109,6 +109,9 @@ class LocalExecutor:
                 start_new_session=True,
             )
             try:
+                if not order.timed:  # The page should answer while every core is building.
+                    with suppress(OSError):
+                        os.setpriority(os.PRIO_PROCESS, process.pid, 5)
                 yield _Child(process)
             finally:
                 with suppress(ProcessLookupError, PermissionError):

@@ -48,21 +48,36 @@ class Limits:
         """`uploaded` names the options whose files came from the visitor's browser."""
         for option, what in _OFF.items():
             if getattr(spec, option) and option not in uploaded:
-                raise Refused(f"{what} is turned off on this shared server; leave out {option}, or run Olive Press yourself.")
+                raise Refused(
+                    f"{what} is turned off on this shared server; leave out {option}, or run Olive Press yourself."
+                )
 
     def check_queue(self, store: Store, owner: str, more: int) -> None:
         if sum(summary.owner == owner for summary in store.active()) + more > self.max_queued:
-            raise Refused(f"This server takes {self.max_queued} waiting or running runs per person; let one finish, or cancel it.")
+            raise Refused(
+                f"This server takes {self.max_queued} waiting or running runs per person; let one finish, or cancel it."
+            )
 
     def check_size(self, store: Store, record: Record, estimate: list[sizing.Line]) -> None:
         needs = sizing.total(line.needs for line in estimate)
-        if (size := max(sum(source.files.values()) for source in (record.source, record.original) if source)) > self.max_model:
-            raise Refused(f"This server takes models up to {self.max_model / 1e9:g} GB and that one has {size / 1e9:.2g} GB; choose a smaller one.")
+        if (
+            size := max(sum(source.files.values()) for source in (record.source, record.original) if source)
+        ) > self.max_model:
+            raise Refused(
+                f"This server takes models up to {self.max_model / 1e9:g} GB and that one has "
+                f"{size / 1e9:.2g} GB; choose a smaller one."
+            )
         if needs.seconds > 60 * self.max_minutes:
-            raise Refused(f"This would take about {needs.seconds / 60:.0f} minutes and the limit is {self.max_minutes}; ask for less.")
+            raise Refused(
+                f"This would take about {needs.seconds / 60:.0f} minutes and the limit is {self.max_minutes}; "
+                "ask for less."
+            )
         waiting = [sizing.estimate(store, store.load(summary.id)) for summary in store.active()]
         room = self.max_disk - needs.disk_bytes - sum(line.needs.disk_bytes for lines in waiting for line in lines)
         if storage.size_of(store.home) > room:
             storage.clean(store)
         if storage.size_of(store.home) > room:
-            raise Refused(f"This server's {self.max_disk / 1e9:g} GB of disk can't hold that; delete one of your runs, or choose fewer variants.")
+            raise Refused(
+                f"This server's {self.max_disk / 1e9:g} GB of disk can't hold that; "
+                "delete one of your runs, or choose fewer variants."
+            )

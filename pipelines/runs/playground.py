@@ -44,7 +44,9 @@ class _Session:
             if "done" in reply:
                 return
             yield reply
-        raise Failed("The model's process ended unexpectedly, perhaps for lack of memory; try again, or a smaller variant.")
+        raise Failed(
+            "The model's process ended unexpectedly, perhaps for lack of memory; try again, or a smaller variant."
+        )
 
     def close(self) -> None:
         self.process.kill()
@@ -88,7 +90,9 @@ class Playground:
             with self._store.lock("timing").acquire(timeout=1):
                 yield
         except Timeout:
-            raise Refused("A speed measurement has the machine to itself right now; send it again in a moment.") from None
+            raise Refused(
+                "A speed measurement has the machine to itself right now; send it again in a moment."
+            ) from None
         finally:
             self._busy.release()
 

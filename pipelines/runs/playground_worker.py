@@ -32,7 +32,11 @@ def _chat(folder: Path, scratch: Path) -> Answer:
             tokens.append(token)
             first = first or time.perf_counter()
             rate = (len(tokens) - 1) / (time.perf_counter() - first) if timed and len(tokens) > 1 else None
-            yield {"text": tokenizer.decode(tokens, skip_special_tokens=True), "rate": rate, "ran_on": model.stamp["ran_on"]}
+            yield {
+                "text": tokenizer.decode(tokens, skip_special_tokens=True),
+                "rate": rate,
+                "ran_on": model.stamp["ran_on"],
+            }
 
     return answer
 
@@ -64,7 +68,7 @@ def _listen(folder: Path, scratch: Path) -> Answer:
 def main(folder: Path, scratch: Path) -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # Libraries print, too.
-    sys.modules["torchao"] = None  # type: ignore[assignment]
+    sys.modules["torch"] = None  # type: ignore[assignment]  # transformers would spend seconds importing it.
     scratch.mkdir(parents=True)
     answer = None
     for line in sys.stdin:

@@ -52,13 +52,17 @@ def connect(address: str) -> tuple[Any, list[dict[str, float]]]:
         from ray.job_submission import JobSubmissionClient
         from ray.util.state import list_nodes
     except ImportError:
-        raise Refused("The Ray executor is an extra; install it with `pip install '.[ray]'` in the project's folder.") from None
+        raise Refused(
+            "The Ray executor is an extra; install it with `pip install '.[ray]'` in the project's folder."
+        ) from None
     address = address if "://" in address else f"http://{address}"
     try:
         client = JobSubmissionClient(address)
         nodes = list_nodes(address=address, filters=[("state", "=", "ALIVE")], limit=10_000)
     except Exception as error:  # Ray raises several unrelated types for "nobody is there".
-        raise Refused(f"No Ray cluster answers at {address} ({type(error).__name__}); give its dashboard's address.") from None
+        raise Refused(
+            f"No Ray cluster answers at {address} ({type(error).__name__}); give its dashboard's address."
+        ) from None
     return client, [node.resources_total for node in nodes]
 
 
@@ -73,19 +77,27 @@ class RayExecutor:
     def _resources(self, order: Order) -> dict[str, Any]:
         roomy = [node for node in self._nodes if node.get("memory", 0) >= order.needs.memory_bytes]
         if not roomy:
-            raise Failed(f"No node has the {order.needs.memory_bytes / 1e9:.1f} GB of memory that it needs; add a larger one.")
+            raise Failed(
+                f"No node has the {order.needs.memory_bytes / 1e9:.1f} GB of memory that it needs; add a larger one."
+            )
         with_gpu = [node for node in roomy if node.get("GPU")] if order.wants_gpu else []
         cores = [int(node["CPU"]) for node in with_gpu or roomy]
         # Asking for all of the largest node's cores leaves no room on it for anything else.
         count = max(cores) if order.timed else min(min(cores), max(1, round(order.needs.seconds / 30)))
-        return {"entrypoint_num_cpus": count, "entrypoint_memory": order.needs.memory_bytes, "entrypoint_num_gpus": int(bool(with_gpu))}
+        return {
+            "entrypoint_num_cpus": count,
+            "entrypoint_memory": order.needs.memory_bytes,
+            "entrypoint_num_gpus": int(bool(with_gpu)),
+        }
 
     @contextmanager
     def running(self, order: Order, waiting: Callable[[], None]) -> Iterator[Worker]:
         resources, folder = self._resources(order), shlex.quote(str(order.folder))
         python = shlex.quote(os.environ.get("OLIVE_PRESS_RAY_PYTHON", sys.executable))
         cores = str(resources["entrypoint_num_cpus"])
-        variables = privacy.WORKER_ENVIRONMENT | order.environment | {"OMP_NUM_THREADS": cores, "OLIVE_PRESS_CORES": cores}
+        variables = (
+            privacy.WORKER_ENVIRONMENT | order.environment | {"OMP_NUM_THREADS": cores, "OLIVE_PRESS_CORES": cores}
+        )
         name = self._client.submit_job(
             entrypoint=f"cd {folder}/scratch && exec {python} -u -m pipelines.runs.worker {folder} >> ../log.txt 2>&1",
             submission_id=f"olive-press-{order.folder.parent.name}-{order.folder.name}",
@@ -98,7 +110,9 @@ class RayExecutor:
                 (order.folder / "job.json").touch()
                 waiting()
             if not job.started() and status != LOST:
-                raise Failed(f"The node can't see {order.folder}; put OLIVE_PRESS_HOME on a folder that all nodes share.")
+                raise Failed(
+                    f"The node can't see {order.folder}; put OLIVE_PRESS_HOME on a folder that all nodes share."
+                )
             yield job
         finally:
             job.stop()

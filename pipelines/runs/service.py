@@ -37,7 +37,9 @@ class Proposal:
 def variant_of(record: Record, name: str | None) -> Result:
     """By name, or else the recommended or the only one."""
     names = [variant.name for variant in record.variants]
-    wanted = name or (record.recommendation and record.recommendation.variant) or (names[0] if len(names) == 1 else None)
+    wanted = (
+        name or (record.recommendation and record.recommendation.variant) or (names[0] if len(names) == 1 else None)
+    )
     if not wanted or wanted.strip().lower() not in names:
         problem = f"has no variant '{name}'" if name else "recommends no variant"
         raise Refused(f"Run {record.id} {problem}; choose one of: {', '.join(names)}.")
@@ -50,7 +52,9 @@ def artifact_of(record: Record, variant: Result) -> Path:
         raise Refused("A recorded example holds results and no weights; build the model yourself first.")
     if variant.status != "done" or not variant.path:
         reason = f" ({variant.error})" if variant.error else ""
-        raise Refused(f"{variant.name} is {variant.status}{reason}; only a variant that has passed its checks can be used.")
+        raise Refused(
+            f"{variant.name} is {variant.status}{reason}; only a variant that has passed its checks can be used."
+        )
     if not Path(variant.path).is_dir():
         raise Refused(f"The files of {variant.name} are gone from the store; resume the run to build them again.")
     return Path(variant.path)
@@ -105,7 +109,10 @@ def reopen(store: Store, run_id: str, *, questions: int | None = None, unattende
         record = store.load(run_id)
         if questions is not None:
             if "questions" not in record.data or questions <= asked(record):
-                raise Refused(f"Run {run_id} has asked {asked(record)} questions; extending needs a run with fewer than {questions}.")
+                raise Refused(
+                    f"Run {run_id} has asked {asked(record)} questions; "
+                    f"extending needs a run with fewer than {questions}."
+                )
             record.spec = record.spec.model_copy(update={"questions": questions})
         _look_again(record)
         store.requeue(record, unattended=unattended)
@@ -126,7 +133,9 @@ def _look_again(record: Record) -> None:
             if place.revision != source.revision:
                 fresh = inspect(place, trust_remote_code=record.spec.trust_remote_code)
                 setattr(record, role, fresh.model_copy(update={"name": source.name}))
-                record.notes.append(f"{source.name} changed after the run began, so everything made from it was redone.")
+                record.notes.append(
+                    f"{source.name} changed after the run began, so everything made from it was redone."
+                )
 
 
 def asked(record: Record) -> int:
@@ -139,7 +148,9 @@ def next_sample_size(record: Record) -> int | None:
     if "questions" not in record.data or asked(record) >= record.data["questions"].available:
         return None
     now = asked(record)
-    more = min((v.verdict.more_questions for v in record.variants if v.verdict and v.verdict.more_questions), default=now)
+    more = min(
+        (v.verdict.more_questions for v in record.variants if v.verdict and v.verdict.more_questions), default=now
+    )
     return min(now + min(max(more, now // 2, 1), 3 * now), record.data["questions"].available)
 
 
@@ -148,7 +159,9 @@ def sample_of(store: Store, record: Record) -> list[Question]:
     if record.recorded or "questions" not in record.data:
         return []
     path = store.home / stages.data_path(record.data["questions"].fingerprint)
-    return QuestionSet.load(path).sample(asked(record), record.spec.seed, record.spec.subjects) if path.is_file() else []
+    return (
+        QuestionSet.load(path).sample(asked(record), record.spec.seed, record.spec.subjects) if path.is_file() else []
+    )
 
 
 def cancel(store: Store, run_id: str, wait_s: float = 15) -> Record:

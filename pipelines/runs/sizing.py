@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pipelines import machine
 from pipelines.errors import Refused
+from pipelines.measure import probes
 from pipelines.plan import stages
 from pipelines.plan.estimates import Estimator, Needs, Speeds
 from pipelines.plan.stages import Stage
@@ -27,21 +28,19 @@ def speeds(store: Store) -> Speeds:
     path = store.home / f"speeds-{stages.fingerprint(machine.hardware())}.json"
     with suppress(OSError, ValueError, TypeError):
         return Speeds(**json.loads(path.read_text()))
-    from pipelines.measure import ceilings
-
-    measured = Speeds(ceilings.flops(), ceilings.memory_bandwidth(128 << 20))
+    measured = Speeds(probes.flops(), probes.memory_bandwidth(128 << 20))
     with suppress(OSError):
         path.write_text(json.dumps(asdict(measured)))
     return measured
 
 
 def outline(store: Store, wanted: Iterable[Stage]) -> dict[str, tuple[Stage, bool]]:
-    """Key -> (stage, whether it is already done), in running order. What a finished stage was made from isn't needed."""
+    """Key -> (stage, whether it is done), in running order. What a finished stage was made from isn't needed."""
     found: dict[str, tuple[Stage, bool]] = {}
 
     def visit(stage: Stage) -> None:
         if stage.key not in found:
-            done = shelf.outcome(store.home / "stages" / stage.key) is not None
+            done = shelf.current(store.home / "stages", stage) is not None
             for earlier in [] if done else stage.needs:
                 visit(earlier)
             found[stage.key] = stage, done
@@ -81,9 +80,14 @@ def ensure_fits(store: Store, record: Record, lines: list[Line]) -> None:
     if needs.memory_bytes > memory and record.spec.executor == "local":
         worst = max(lines, key=lambda line: line.needs.memory_bytes)
         fitting = [line.name for line in lines[1:] if line.needs.memory_bytes <= memory]
-        would = ", ".join(fitting) if fitting and lines[0].needs.memory_bytes <= memory else largest(memory / needs.memory_bytes)
+        would = (
+            ", ".join(fitting)
+            if fitting and lines[0].needs.memory_bytes <= memory
+            else largest(memory / needs.memory_bytes)
+        )
         raise Refused(
-            f"{worst.name} needs about {needs.memory_bytes / 1e9:.1f} GB of memory and this machine has {memory / 1e9:.1f} GB; "
+            f"{worst.name} needs about {needs.memory_bytes / 1e9:.1f} GB of memory and this machine has "
+            f"{memory / 1e9:.1f} GB; "
             f"choose what would fit ({would}), {override}"
         )
     if needs.disk_bytes > free:

@@ -21,7 +21,9 @@ class Usage(NamedTuple):
 def size_of(path: Path) -> int:
     """Links count as themselves: what they point at is outside the store."""
     total = 0
-    for folder, _, names in [(str(path.parent), [], [path.name])] if not path.is_dir() or path.is_symlink() else os.walk(path):
+    for folder, _, names in (
+        [(str(path.parent), [], [path.name])] if not path.is_dir() or path.is_symlink() else os.walk(path)
+    ):
         for name in names:
             try:
                 total += os.lstat(os.path.join(folder, name)).st_size  # noqa: PTH118
@@ -57,7 +59,11 @@ def _records(store: Store) -> list[Record]:
 
 
 def _entries(store: Store) -> set[str]:
-    return {f"{folder}/{path.name}" for folder in ("stages", "answers", "inputs", "uploads") for path in (store.home / folder).iterdir()}
+    return {
+        f"{folder}/{path.name}"
+        for folder in ("stages", "answers", "inputs", "uploads")
+        for path in (store.home / folder).iterdir()
+    }
 
 
 def _kept(store: Store, records: list[Record]) -> set[str]:
@@ -76,7 +82,9 @@ def usage(store: Store) -> tuple[list[Usage], dict[str, int]]:
     artifacts, kept = {path for record in records for path in _artifacts(record)}, _kept(store, records)
     kinds = [
         Usage("Artifacts", sum(size for path, size in sizes.items() if path in artifacts)),
-        Usage("Questions, answers and measurements", sum(size for path, size in sizes.items() if path in kept - artifacts)),
+        Usage(
+            "Questions, answers and measurements", sum(size for path, size in sizes.items() if path in kept - artifacts)
+        ),
         Usage("Cache that cleaning frees", sum(size for path, size in sizes.items() if path not in kept)),
         Usage("Work in progress", size_of(store.home / "tmp")),
         Usage("Records and logs", size_of(store.home / "runs") + size_of(store.home / "runs.sqlite")),

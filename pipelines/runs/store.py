@@ -59,7 +59,9 @@ class Store:
                 (self.home / name).mkdir(parents=True, exist_ok=True)
             self._migrate()
         except (OSError, sqlite3.DatabaseError) as error:
-            raise Refused(f"The store at {self.home} can't be opened ({error}); set OLIVE_PRESS_HOME to a usable folder.") from None
+            raise Refused(
+                f"The store at {self.home} can't be opened ({error}); set OLIVE_PRESS_HOME to a usable folder."
+            ) from None
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
@@ -96,7 +98,9 @@ class Store:
             return None
         return lock
 
-    def add(self, record: Record, contents: dict[str, str], *, owner: str | None = None, unattended: bool = False) -> None:
+    def add(
+        self, record: Record, contents: dict[str, str], *, owner: str | None = None, unattended: bool = False
+    ) -> None:
         with self.lock("cleaning"):
             for fingerprint, content in contents.items():
                 partial = self.home / "tmp" / f"{record.id}.input"
@@ -105,7 +109,9 @@ class Store:
             names = ", ".join(variant.name for variant in record.variants)
             values = (record.id, owner, record.created, record.status, record.source.name, names, unattended)
             columns = "id, owner, created, status, model, variants, unattended, record"
-            self._rows(f"INSERT INTO runs ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *values, record.model_dump_json())
+            self._rows(
+                f"INSERT INTO runs ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *values, record.model_dump_json()
+            )
 
     def save(self, record: Record) -> None:
         statement = "UPDATE runs SET status = ?, record = ?, version = version + 1 WHERE id = ?"

@@ -1,6 +1,7 @@
 """Carrying out one run: each stage once, in order, with the record true at every moment."""
 
 import errno
+import functools
 import secrets
 import sqlite3
 import threading
@@ -74,7 +75,11 @@ class Supervisor:
             stop(record, "failed", DISK_FULL if full else f"The store could not be written ({error}).")
         except Exception as error:  # A bug of ours. Left as "interrupted", a server would take it up forever.
             self._log(traceback.format_exc())
-            stop(record, "failed", f"Olive Press itself failed ({type(error).__name__}: {error}); please report it with the log.")
+            stop(
+                record,
+                "failed",
+                f"Olive Press itself failed ({type(error).__name__}: {error}); please report it with the log.",
+            )
         finally:
             shelf.discard(self._store.home / "tmp" / record.id)
         record.finished = request.now()
@@ -88,7 +93,9 @@ class Supervisor:
         record.status, record.error, record.pytorch = "running", None, []
         record.versions, record.hardware = machine.versions(), machine.hardware()
         record.baseline = Result(**record.baseline.model_dump(include={"backend", "precision", "size_bytes"}))
-        record.variants = [Result(**v.model_dump(include={"backend", "precision", "workflow"})) for v in record.variants]
+        record.variants = [
+            Result(**v.model_dump(include={"backend", "precision", "workflow"})) for v in record.variants
+        ]
         self._plan = stages.plan(record)
         self._estimator = Estimator(record, sizing.speeds(self._store))
         with self._store.lock("cleaning"):
@@ -132,8 +139,10 @@ class Supervisor:
         for stage in track.checks:
             fit = self._record.spec.fit if result.precision == FIT else None
             results.enter(result, stage, self._ensure(stage)["result"], fit)
-        building = [stage for stage in _ancestry(track.checks[-1]) if stage.kind != "source"]
-        outcomes = {stage: found for stage in building if (found := shelf.outcome(self._store.home / "stages" / stage.key))}
+        building = [stage for stage in track.checks[-1].ancestry() if stage.kind != "source"]
+        outcomes = {
+            stage: found for stage in building if (found := shelf.outcome(self._store.home / "stages" / stage.key))
+        }
         result.build_s = sum(found["seconds"] for stage, found in outcomes.items() if stage.kind == "olive")
         result.check_s = sum(found["seconds"] for stage, found in outcomes.items() if stage.kind != "olive")
         result.peak_memory_bytes = max(found["peak_memory_bytes"] for found in outcomes.values())
@@ -151,30 +160,32 @@ class Supervisor:
             except Failed as error:
                 found = {"error": str(error)}
             if stage.kind == "pytorch":
-                self._record.pytorch.append(PytorchRow(name=stage.label, speed=found.get("speed"), error=found.get("error")))
+                self._record.pytorch.append(
+                    PytorchRow(name=stage.label, speed=found.get("speed"), error=found.get("error"))
+                )
             elif "error" not in found:
                 self._record.hardware |= found
 
     def _ensure(self, stage: Stage) -> dict[str, Any]:
         """The stage's outcome, computing it and what it needs unless someone already has."""
-        folder = self._store.home / "stages" / stage.key
+        finished = functools.partial(shelf.current, self._store.home / "stages", stage)
         if stage.key not in self._steps:  # It was whole when the run began, or not needed.
             self._steps[stage.key] = Step(key=stage.key, label=stage.label)
             self._record.steps.append(self._steps[stage.key])
         step, lock = self._steps[stage.key], self._store.lock(stage.key)
-        if shelf.outcome(folder) is None:
+        if finished() is None:
             for earlier in stage.needs:
                 self._ensure(earlier)
         acquire([lock], self._obey)
         try:
-            if stage.key not in self._failures and shelf.outcome(folder) is None:
+            if stage.key not in self._failures and finished() is None:
                 self._compute(stage, step)
         except Failed as error:
             step.status, self._failures[stage.key] = "failed", f"{stage.label}: {error}"
             self._log(f"{error}\n")
         finally:
             lock.release()
-        found = None if stage.key in self._failures else shelf.outcome(folder)
+        found = None if stage.key in self._failures else finished()
         if found is None:
             raise Failed(self._failures.get(stage.key, f"{stage.label}: its files were changed; resume the run."))
         step.status, step.fraction = "done", 1.0
@@ -182,7 +193,9 @@ class Supervisor:
 
     def _compute(self, stage: Stage, step: Step) -> None:
         home = self._store.home
-        inputs = {n: home / item if isinstance(item, str) else home / "stages" / item.key for n, item in stage.inputs.items()}
+        inputs = {
+            n: home / item if isinstance(item, str) else home / "stages" / item.key for n, item in stage.inputs.items()
+        }
         started = time.monotonic()
 
         def tick(fraction: float | None) -> None:
@@ -202,8 +215,12 @@ class Supervisor:
         for tries_left in reversed(range(_TRIES_WHEN_LOST)):
             work = home / "tmp" / self._record.id / f"{stage.kind}-{secrets.token_hex(4)}"
             try:
-                attempt.run(stage, inputs, work, executor, self._estimator.needs(stage), attempt.Watcher(tick, self._log), token)
+                attempt.run(
+                    stage, inputs, work, executor, self._estimator.needs(stage), attempt.Watcher(tick, self._log), token
+                )
                 shelf.discard(home / "stages" / stage.key)
+                if stage.kind == "olive":  # An earlier build's answers are not this one's.
+                    shelf.discard(home / "answers" / stage.key)
                 (work / "output").rename(home / "stages" / stage.key)
                 step.elapsed_s, step.reused = time.monotonic() - started, False
                 return
@@ -231,8 +248,3 @@ class Supervisor:
                 self._store.save(self._record)
             self._saved_at = time.monotonic()
             self._on_change(self._record)
-
-
-def _ancestry(stage: Stage) -> list[Stage]:
-    found = {earlier.key: earlier for need in stage.needs for earlier in _ancestry(need)}
-    return [*found.values(), stage]

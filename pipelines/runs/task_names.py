@@ -23,7 +23,9 @@ def _built_in() -> list[str]:
 
 
 def _listed(task_path: str) -> list[str]:
-    done = subprocess.run([sys.executable, "-c", _LIST, task_path], capture_output=True, text=True, env=child_environment({}))
+    done = subprocess.run(
+        [sys.executable, "-c", _LIST, task_path], capture_output=True, text=True, env=child_environment({})
+    )
     if done.returncode:
         raise Refused(f"lm-eval could not list its tasks ({done.stderr.strip().splitlines()[-1]}); check --task-path.")
     return list(json.loads(done.stdout.splitlines()[-1]))

@@ -19,6 +19,7 @@ from pipelines import job as jobs
 from pipelines import machine
 from pipelines.errors import Failed, Refused
 from pipelines.runs import shelf
+from pipelines.runtime.layout import GENAI_CONFIG
 
 FUNCTIONS = {
     "source": "runs.fetch:run",
@@ -65,7 +66,11 @@ class _Pulse(threading.Thread):
         process = psutil.Process()
         while not self._abandoned():
             with suppress(OSError):
-                work = {"fraction": self.fraction, "cpu_s": sum(os.times()[:4]), "memory_bytes": process.memory_info().rss}
+                work = {
+                    "fraction": self.fraction,
+                    "cpu_s": sum(os.times()[:4]),
+                    "memory_bytes": process.memory_info().rss,
+                }
                 (self._folder / "pulse.partial").write_text(json.dumps(work))
                 (self._folder / "pulse.partial").replace(self._folder / "pulse.json")
             time.sleep(0.5)
@@ -78,7 +83,9 @@ def explain(error: BaseException) -> str:
     text = str(error)
     if "No space left on device" in text:
         return DISK_FULL
-    if isinstance(error, MemoryError) or any(sign in text for sign in ("allocate memory", "bad_alloc", "out of memory")):
+    if isinstance(error, MemoryError) or any(
+        sign in text for sign in ("allocate memory", "bad_alloc", "out of memory")
+    ):
         return f"It ran out of memory; {OUT_OF_MEMORY}"
     return text if isinstance(error, Failed | Refused) else f"{type(error).__name__}: {text}"
 
@@ -90,19 +97,29 @@ def main(folder: Path) -> int:
     order = json.loads((folder / "job.json").read_text(encoding="utf-8"))
     if order["kind"] != "pytorch":
         sys.modules["torchao"] = None  # type: ignore[assignment]  # transformers would spend seconds importing it.
+    if (
+        order["kind"] in {"mmlu", "repetition", "speech"}
+        and Path(order["inputs"]["model"], "model", GENAI_CONFIG).exists()
+    ):
+        sys.modules["torch"] = None  # type: ignore[assignment]  # The same: here it is only used for its tokenizer.
     pulse = _Pulse(folder, order["parent"])
     pulse.start()
     jobs.report_to(lambda fraction: setattr(pulse, "fraction", fraction))
     inputs = {name: Path(path) for name, path in order["inputs"].items()}
-    job = jobs.Job(order["options"], inputs, folder / "output", folder / "scratch", os.environ.pop("OLIVE_PRESS_TOKEN", None))
+    job = jobs.Job(
+        order["options"], inputs, folder / "output", folder / "scratch", os.environ.pop("OLIVE_PRESS_TOKEN", None)
+    )
     started = time.perf_counter()
     try:
         if order["versions"] != machine.versions():
-            raise Failed("The worker has other package versions than the process that planned the run; install the same.")
+            raise Failed(
+                "The worker has other package versions than the process that planned the run; install the same."
+            )
         module, _, name = FUNCTIONS[order["kind"]].partition(":")
         result = getattr(importlib.import_module(f"pipelines.{module}"), name)(job)
         costs = {"seconds": time.perf_counter() - started, "peak_memory_bytes": machine.peak_memory_bytes()}
-        shelf.seal(job.output, {"result": result} | costs)
+        model = shelf.outcome(inputs["model"]) if "model" in inputs else None
+        shelf.seal(job.output, {"result": result, "model_id": model and model["id"]} | costs)
     except Exception as error:
         with suppress(OSError):
             traceback.print_exc()

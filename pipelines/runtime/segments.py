@@ -59,7 +59,9 @@ def _run(model: ir.Model, folder: Path, values: Feeds, segment_bytes: int) -> Fe
     for index, nodes in enumerate(segments):
         needed_later = results | {str(value.name) for later in reads[index + 1 :] for value in later}
         made = {str(value.name) for node in nodes for value in node.outputs}
-        feeds = {str(v.name): values[str(v.name)] for v in reads[index] if not v.is_initializer() and v.name not in made}
+        feeds = {
+            str(v.name): values[str(v.name)] for v in reads[index] if not v.is_initializer() and v.name not in made
+        }
         outputs = sorted(made & needed_later)
         constants = [value for value in reads[index] if value.is_initializer()]
         graph = _serialize(model, nodes, constants, feeds, outputs)

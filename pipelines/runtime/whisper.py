@@ -76,7 +76,9 @@ class TorchTranscriber(Transcriber):
         state: dict[str, Any] = {"encoder_outputs": self.model.get_encoder()(features.to(self.model.device))}
 
         def feed(*tokens: int) -> Logits:
-            output = self.model(decoder_input_ids=torch.tensor([tokens], device=self.model.device), use_cache=True, **state)
+            output = self.model(
+                decoder_input_ids=torch.tensor([tokens], device=self.model.device), use_cache=True, **state
+            )
             state["cache"] = output.past_key_values
             logits: Logits = output.logits[0, -1].cpu().numpy()
             return logits

@@ -16,8 +16,14 @@ from tests import tiny
 PAIRS = [(backend, p) for backend in BACKENDS for p in PRECISIONS if not variants.invalid_pair(backend, p)]
 QUANTIZED = [pair for pair in PAIRS if pair != ("cpu", "fp32")]
 # In CI every model meets two pairs and every pair a model; Gemma's other exporter meets the hard ones too.
-COVERING = {(name, QUANTIZED[(2 * i + j) % len(QUANTIZED)]) for i, name in enumerate(tiny.LANGUAGE_MODELS) for j in (0, 1)}
-COVERING |= {("gemma4-multimodal", ("cpu", "int4")), ("gemma4-experts", ("cpu", "int4")), ("gemma4-dense", ("cuda", "bf16"))}
+COVERING = {
+    (name, QUANTIZED[(2 * i + j) % len(QUANTIZED)]) for i, name in enumerate(tiny.LANGUAGE_MODELS) for j in (0, 1)
+}
+COVERING |= {
+    ("gemma4-multimodal", ("cpu", "int4")),
+    ("gemma4-experts", ("cpu", "int4")),
+    ("gemma4-dense", ("cuda", "bf16")),
+}
 COVERING |= {("llama-odd-width", ("cpu", precision)) for precision in ("int4", "nf4", "q4_k_m")}
 
 
@@ -57,7 +63,9 @@ def test_the_subset_covers_every_pair():
 @pytest.mark.parametrize("precision", ["fp32", "q4_k_m"])
 def test_tied_embeddings_are_stored_once(name, precision, checkpoint, bench):
     variant = bench.run(checkpoint(name), precision=precision).variants[0]
-    tables = [layer for layer in variant.layers if layer.weights == tiny.VOCABULARY * 128 and "per_layer" not in layer.name]
+    tables = [
+        layer for layer in variant.layers if layer.weights == tiny.VOCABULARY * 128 and "per_layer" not in layer.name
+    ]
     assert len(tables) == 1
 
 
@@ -68,10 +76,19 @@ def test_gemma_keeps_its_vision_and_audio_parts(checkpoint, bench):
 
 @pytest.mark.parametrize(
     ("name", "precision"),
-    [("llama", "int4"), ("llama", "int8"), ("llama", "nf4"), ("qwen3-yarn", "int4-rtn"), ("olmo3", "int4-rtn"), ("gemma4-multimodal", "q4_k_m")],
+    [
+        ("llama", "int4"),
+        ("llama", "int8"),
+        ("llama", "nf4"),
+        ("qwen3-yarn", "int4-rtn"),
+        ("olmo3", "int4-rtn"),
+        ("gemma4-multimodal", "q4_k_m"),
+    ],
 )
 def test_olives_stock_passes_stay_selectable(name, precision, checkpoint, bench):
     variant = bench.run(checkpoint(name), precision=precision, passes="stock").variants[0]
-    assert not {"PressBlockQuantization", "PressCalibratedQuantization"} & {s["type"] for s in variant.workflow["passes"].values()}
+    assert not {"PressBlockQuantization", "PressCalibratedQuantization"} & {
+        s["type"] for s in variant.workflow["passes"].values()
+    }
     assert min(layer.bits for layer in variant.layers) == (8 if precision == "int8" else 4)
     assert variant.checks[0].name == "export matches its checkpoint"

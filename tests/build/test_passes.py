@@ -51,7 +51,9 @@ def test_calibration_beats_plain_rounding(checkpoint, bench):
     record = bench.run(checkpoint("llama"), precision="int4-rtn", fit="10MB", measure="drift", drift_windows=2)
     rounded, roomy = record.variants
     assert {layer.bits for layer in roomy.layers} == {8}
-    tight = bench.run(checkpoint("llama"), fit=rounded.size_bytes + 40_000, measure="drift", drift_windows=2).variants[0]
+    tight = bench.run(checkpoint("llama"), fit=rounded.size_bytes + 40_000, measure="drift", drift_windows=2).variants[
+        0
+    ]
     assert roomy.drift.kl < tight.drift.kl < rounded.drift.kl
 
 
@@ -97,7 +99,9 @@ def test_existing_onnx_is_measured_as_it_is_or_quantized_again(checkpoint, bench
     assert (alone.variants[0].name, alone.baseline.backend) == ("cpu-as-is", "cpu")
     assert alone.variants[0].drift.kl < 1e-5
 
-    again = bench.run(folder, precision="q4_k_m,int4", source=str(checkpoint("llama")), measure="drift", drift_windows=2)
+    again = bench.run(
+        folder, precision="q4_k_m,int4", source=str(checkpoint("llama")), measure="drift", drift_windows=2
+    )
     assert again.baseline.backend == "pytorch"
     assert [list(variant.workflow["passes"]) for variant in again.variants] == [["quantize"]] * 2
     assert all(0 < variant.drift.kl < 0.1 for variant in again.variants)

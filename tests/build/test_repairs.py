@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from pipelines.build.passes import model_builder
-from pipelines.build.repairs import gemma4_config, gemma4_experts, genai_options, layer_attention, olmo3, stop_tokens
+from pipelines.build.repairs import gemma4_config, gemma4_experts, genai_options, olmo3, stop_tokens
 from pipelines.errors import Failed
 from tests.bench import Bench
 
@@ -17,10 +17,16 @@ WITHOUT = {
     "options": ("llama", genai_options, "create_model", genai_options._create_model, "parse_extra_options"),
     "yarn": ("qwen3-yarn", model_builder, "_DECODERS", (), WRONG),
     "layers without rope": ("smollm3", model_builder, "_DECODERS", (), "position_ids"),
-    "windows": ("olmo3", layer_attention.LayerAttention, "make_attention", olmo3.Olmo3Model.make_attention, WRONG),
+    "windows": ("qwen2", model_builder, "_DECODERS", (), WRONG),
     "olmo3": ("olmo3", olmo3, "routed", lambda config: config, "not currently supported"),
     "experts": ("gemma4-experts", gemma4_experts, "install", lambda stack: None, WRONG),
-    "gemma config": ("gemma4-dense", gemma4_config, "from_pretrained", gemma4_config._from_pretrained, "head_dim|per.layer"),
+    "gemma config": (
+        "gemma4-dense",
+        gemma4_config,
+        "from_pretrained",
+        gemma4_config._from_pretrained,
+        "head_dim|per.layer",
+    ),
 }
 
 

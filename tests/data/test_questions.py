@@ -18,12 +18,19 @@ WORDS = ["None", "NA", "null", "café", "a, b", 'say "when"', "x;y", "two\nlines
 
 
 def invented(luck):
-    return [Question("general", f"{luck.choice(WORDS)} {n}?", luck.sample(WORDS, 4), n % 4) for n in range(luck.randint(4, 9))]
+    return [
+        Question("general", f"{luck.choice(WORDS)} {n}?", luck.sample(WORDS, 4), n % 4)
+        for n in range(luck.randint(4, 9))
+    ]
 
 
 def table(questions, luck):
-    answer = luck.choice([lambda a: "ABCD"[a], lambda a: "abcd"[a], lambda a: a, lambda a: a + 1, lambda a: f"({'ABCD'[a]})"])
-    names = luck.choice([["question", *"ABCD", "answer"], ["Question", *(f"Option {n}" for n in "1234"), "Correct answer"]])
+    answer = luck.choice(
+        [lambda a: "ABCD"[a], lambda a: "abcd"[a], lambda a: a, lambda a: a + 1, lambda a: f"({'ABCD'[a]})"]
+    )
+    names = luck.choice(
+        [["question", *"ABCD", "answer"], ["Question", *(f"Option {n}" for n in "1234"), "Correct answer"]]
+    )
     rows = [[luck.choice([str.upper, str.lower, " {} ".format])(name) for name in names]]
     for question in questions:
         rows += [[question.question, *question.choices, answer(question.answer)], *[[]] * luck.randint(0, 1)]
@@ -106,8 +113,7 @@ def test_samples_are_seeded_nested_and_proportional(seed):
         assert abs(count - large * sizes[subject] / len(pool)) < 2
 
 
-def test_questions_come_from_the_hub_or_else_are_labelled_as_built_in(hub, tmp_path, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+def test_questions_come_from_the_hub_or_else_are_labelled_as_built_in(hub, tmp_path):
     spec = RunSpec(model="any")
     found = gather.questions(spec)
     assert (found.name, found.available) == ("MMLU dev sample", 281)

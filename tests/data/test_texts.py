@@ -46,7 +46,10 @@ def test_drift_text_that_was_calibrated_on_is_noticed():
 def test_transcripts_in_the_usual_layouts(listing, encoding, tmp_path):
     for name, text in (listing | {"a-1.wav": "", "b-2.mp3": ""}).items():
         (tmp_path / name).write_bytes(text.encode(encoding))
-    assert [(clip.name, text) for clip, text in transcripts.read(tmp_path)] == [("a-1.wav", "Héllo, there"), ("b-2.mp3", "None")]
+    assert [(clip.name, text) for clip, text in transcripts.read(tmp_path)] == [
+        ("a-1.wav", "Héllo, there"),
+        ("b-2.mp3", "None"),
+    ]
 
 
 def test_a_clip_without_a_transcript_is_named(tmp_path):

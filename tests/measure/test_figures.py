@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM
 from pipelines.data import builtin
 from pipelines.measure import repetition
 from pipelines.record import Repetition
+from pipelines.report import verdicts
 from pipelines.runtime import providers
 from pipelines.runtime.genai import GenaiModel
 from pipelines.runtime.tokenizer import load_tokenizer
@@ -27,7 +28,9 @@ def test_drift_is_what_its_definition_says(checkpoint, bench):
     assert variant.drift.tokens == 512
     assert variant.drift.kl == pytest.approx(float((p.exp() * (p - q)).sum(-1).mean()), rel=0.01)
     assert variant.drift.top1 == pytest.approx(float((p.argmax(-1) == q.argmax(-1)).float().mean()), abs=0.02)
-    assert variant.drift.perplexity_ratio == pytest.approx(float((p - q).gather(-1, windows[:, 256:, None]).mean().exp()), rel=2e-3)
+    assert variant.drift.perplexity_ratio == pytest.approx(
+        float((p - q).gather(-1, windows[:, 256:, None]).mean().exp()), rel=2e-3
+    )
 
 
 def test_speed_counts_the_head_and_not_the_lookup(checkpoint, bench):
@@ -45,7 +48,9 @@ def test_speed_counts_the_head_and_not_the_lookup(checkpoint, bench):
 @pytest.mark.skipif(providers.find("cuda") is not None, reason="for a machine without a GPU")
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
 def test_a_gpu_build_without_a_gpu_is_scored_on_the_cpu_and_not_timed(precision, checkpoint, bench):
-    variant = bench.run(checkpoint("llama"), backend="cuda", precision=precision, measure="mmlu,speed", questions=6, prompt_lengths=8).variants[0]
+    variant = bench.run(
+        checkpoint("llama"), backend="cuda", precision=precision, measure="mmlu,speed", questions=6, prompt_lengths=8
+    ).variants[0]
     assert (variant.ran_on, variant.mmlu.ran_on, variant.speed) == ("cpu", "cpu", None)
     assert "no cuda hardware" in variant.notes[0]
 
@@ -54,7 +59,11 @@ def test_repetition_is_judged_against_the_baseline():
     def talk(reply):
         return Repetition(ran_on="cpu", hardware="", turns=[repetition.describe("?", reply)])
 
-    fluent, looping, stuck = talk("One two three four five six."), talk("It is what it is. " * 6), talk("The the the the end.")
-    assert repetition.is_worse(looping, fluent)
-    assert repetition.is_worse(stuck, fluent)
-    assert not repetition.is_worse(looping, looping)
+    fluent, looping, stuck = (
+        talk("One two three four five six."),
+        talk("It is what it is. " * 6),
+        talk("The the the the end."),
+    )
+    assert verdicts.repeats_more(looping, fluent)
+    assert verdicts.repeats_more(stuck, fluent)
+    assert not verdicts.repeats_more(looping, looping)

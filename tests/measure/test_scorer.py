@@ -33,7 +33,9 @@ def small_mmlu(tmp_path_factory):
         for split, count in (("dev", 5), ("test", 15)):
             rows = [next(pool)._replace(subject=subject)._asdict() for _ in range(count)]
             pq.write_table(pa.Table.from_pylist(rows), folder / subject / f"{split}-00000-of-00001.parquet")
-        configs.append({"config_name": subject, "data_files": [{"split": s, "path": f"{subject}/{s}-*"} for s in ("dev", "test")]})
+        configs.append(
+            {"config_name": subject, "data_files": [{"split": s, "path": f"{subject}/{s}-*"} for s in ("dev", "test")]}
+        )
     (folder / "README.md").write_text(f"---\n{json.dumps({'configs': configs})}\n---\n")
     return folder
 
@@ -47,7 +49,9 @@ def stock_scores(source, data, names, shots, chat):
     model = HFLM(str(source), dtype="float32", device="cpu")
     outcome = evaluate(model, {"tasks": tasks}, bootstrap_iters=0, apply_chat_template=chat, fewshot_as_multiturn=chat)
     return {
-        (sample["doc"]["subject"], sample["doc"]["question"].strip(), *sample["doc"]["choices"]): [s for s, _ in sample["filtered_resps"]]
+        (sample["doc"]["subject"], sample["doc"]["question"].strip(), *sample["doc"]["choices"]): [
+            s for s, _ in sample["filtered_resps"]
+        ]
         for samples in outcome["samples"].values()
         for sample in samples
     }
@@ -57,7 +61,9 @@ class Recording(Scorer):
     def loglikelihood(self, requests, **options):
         scores = super().loglikelihood(requests, **options)
         for request, (score, _) in zip(requests, scores, strict=True):
-            self.seen.setdefault((request.doc["subject"], request.doc["question"], *request.doc["choices"]), []).append(score)
+            self.seen.setdefault((request.doc["subject"], request.doc["question"], *request.doc["choices"]), []).append(
+                score
+            )
         return scores
 
 
@@ -77,7 +83,8 @@ def assert_equal_to_stock(source, artifact, data, names, shots, chat, scratch):
 
 
 @pytest.mark.parametrize(
-    ("name", "shots", "chat"), [("llama", 0, False), ("llama", 5, False), ("llama", 2, True), ("gemma4-dense", 5, False)]
+    ("name", "shots", "chat"),
+    [("llama", 0, False), ("llama", 5, False), ("llama", 2, True), ("gemma4-dense", 5, False)],
 )
 def test_answers_equal_stock_lm_evals(name, shots, chat, checkpoint, bench, small_mmlu, tmp_path, monkeypatch):
     monkeypatch.setenv("OLIVE_PRESS_CORES", "2")
@@ -110,30 +117,47 @@ def test_a_larger_sample_scores_only_the_new_questions(checkpoint, tmp_path):
     source, questions = checkpoint("llama"), builtin.questions()
     outcomes = []
     for count in (10, 25):
-        scorer = Scorer(models.open_decoder(source, tmp_path), load_tokenizer(source), Answers(tmp_path / "answers.sqlite"))
+        scorer = Scorer(
+            models.open_decoder(source, tmp_path), load_tokenizer(source), Answers(tmp_path / "answers.sqlite")
+        )
         outcomes.append((mmlu.ask(scorer, questions, questions.sample(count, 0), 0, False), scorer.computed))
     assert [computed for _, computed in outcomes] == [10, 15]
     assert outcomes[1][0][:10] == outcomes[0][0]
 
 
 def test_own_questions_may_have_any_number_of_choices(checkpoint, bench, tmp_path):
-    (tmp_path / "quiz.csv").write_text("question,A,B,C,D,E,answer,subject\nIs it?,yes,no,,,,B,{{ 1/0 }}\nWhich?,a,b,c,d,e,E,Oil\n")
-    score = bench.run(checkpoint("llama"), precision="int8", measure="mmlu", mmlu=tmp_path / "quiz.csv").variants[0].mmlu
+    (tmp_path / "quiz.csv").write_text(
+        "question,A,B,C,D,E,answer,subject\nIs it?,yes,no,,,,B,{{ 1/0 }}\nWhich?,a,b,c,d,e,E,Oil\n"
+    )
+    score = (
+        bench.run(checkpoint("llama"), precision="int8", measure="mmlu", mmlu=tmp_path / "quiz.csv").variants[0].mmlu
+    )
     assert (score.source, score.questions, sorted(score.expected)) == ("quiz.csv", 2, ["B", "E"])
     assert score.chance == pytest.approx((1 / 2 + 1 / 5) / 2)
 
 
 def test_other_kinds_of_task_equal_stock_lm_evals(checkpoint, bench, tmp_path):
-    rows = [{"text": f"The {noun} is on the table " * 30, "word": noun} for noun in ("object", "function", "class name")]
+    rows = [
+        {"text": f"The {noun} is on the table " * 30, "word": noun} for noun in ("object", "function", "class name")
+    ]
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     kinds = {
-        "generate_until": {"generation_kwargs": {"until": ["\n"], "max_gen_toks": 8, "do_sample": False}, "doc_to_text": "{{text}}"},
+        "generate_until": {
+            "generation_kwargs": {"until": ["\n"], "max_gen_toks": 8, "do_sample": False},
+            "doc_to_text": "{{text}}",
+        },
         "loglikelihood": {"doc_to_text": "{{text}}", "metric_list": [{"metric": "perplexity"}]},
         "loglikelihood_rolling": {"doc_to_text": "", "doc_to_target": "{{text}}"},
     }
-    data = {"dataset_path": "json", "dataset_kwargs": {"data_files": str(tmp_path / "rows.jsonl")}, "test_split": "train"}
+    data = {
+        "dataset_path": "json",
+        "dataset_kwargs": {"data_files": str(tmp_path / "rows.jsonl")},
+        "test_split": "train",
+    }
     for kind, settings in kinds.items():
-        (tmp_path / f"{kind}.yaml").write_text(json.dumps({"task": f"own_{kind}", "output_type": kind, "doc_to_target": "{{word}}"} | data | settings))
+        (tmp_path / f"{kind}.yaml").write_text(
+            json.dumps({"task": f"own_{kind}", "output_type": kind, "doc_to_target": "{{word}}"} | data | settings)
+        )
     source, names = checkpoint("llama"), [f"own_{kind}" for kind in kinds]
     record = bench.run(source, precision="fp32", tasks=names, task_path=tmp_path)
 

@@ -11,7 +11,9 @@ def clips(tmp_path_factory):
     folder, noise = tmp_path_factory.mktemp("clips"), np.random.default_rng(0)
     soundfile.write(folder / "long stereo.flac", noise.normal(0, 0.1, (35 * 44100, 2)), 44100)
     soundfile.write(folder / "phone.wav", noise.normal(0, 0.1, 8000), 8000)
-    (folder / "metadata.csv").write_text('file_name,transcription\nlong stereo.flac,"One, two three."\nphone.wav,Mr. Four\n')
+    (folder / "metadata.csv").write_text(
+        'file_name,transcription\nlong stereo.flac,"One, two three."\nphone.wav,Mr. Four\n'
+    )
     return folder
 
 
@@ -26,11 +28,18 @@ def test_whisper_is_scored_beside_pytorch(checkpoint, bench, clips):
     assert {"WER %", "RTFx"} <= set(tables.summary(tables.entries([record])).header)
 
 
-@pytest.mark.parametrize(("backend", "precision"), [("cpu", "fp32"), ("cuda", "fp16"), ("cuda", "int8"), ("webgpu", "int8")])
+@pytest.mark.parametrize(
+    ("backend", "precision"), [("cpu", "fp32"), ("cuda", "fp16"), ("cuda", "int8"), ("webgpu", "int8")]
+)
 def test_whisper_builds_for_every_backend(backend, precision, checkpoint, bench):
     variant = bench.run(checkpoint("whisper"), backend=backend, precision=precision).variants[0]
     assert len(variant.checks) >= 5
     assert {"encoder.onnx", "decoder.onnx"} <= set(variant.files)
+
+
+def test_large_v3_turbos_traits_and_tied_embeddings(checkpoint, bench):
+    for variant in bench.run(checkpoint("whisper-turbo"), precision="fp32,int8").variants:
+        assert len([layer for layer in variant.layers if 600 * 128 < layer.weights < 610 * 128]) == 1
 
 
 def test_without_audio_it_builds_and_says_why_there_is_no_score(checkpoint, bench, hub):

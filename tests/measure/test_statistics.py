@@ -35,7 +35,9 @@ def test_wilson_covers(accuracy, total):
     assert covered == pytest.approx(0.95, abs=SLACK + 0.005)
 
 
-@pytest.mark.parametrize(("lose", "gain", "total"), [(0.005, 0.001, 285), (0.06, 0.04, 285), (0.15, 0.05, 114), (0.03, 0.02, 1000)])
+@pytest.mark.parametrize(
+    ("lose", "gain", "total"), [(0.005, 0.001, 285), (0.06, 0.04, 285), (0.15, 0.05, 114), (0.03, 0.02, 1000)]
+)
 def test_the_paired_interval_covers_even_when_few_answers_flip(lose, gain, total):
     draws = np.random.default_rng(1).multinomial(total, [lose, gain, 1 - lose - gain], TRIALS).tolist()
     intervals = [statistics.paired(lost, gained, total).interval for lost, gained, _ in draws]

@@ -35,12 +35,18 @@ def test_a_workflow_runs_on_another_model(checkpoint, bench):
 @pytest.mark.parametrize(
     ("change", "key"),
     [
-        ({"input_model": {"type": "HfModel", "load_kwargs": {"trust_remote_code": True}}}, "input_model.load_kwargs.trust_remote_code"),
+        (
+            {"input_model": {"type": "HfModel", "load_kwargs": {"trust_remote_code": True}}},
+            "input_model.load_kwargs.trust_remote_code",
+        ),
         ({"input_model": {"type": "PyTorchModel"}}, "input_model.type"),
         ({"data_configs": [{"user_script": "load.py"}]}, "data_configs.0.user_script"),
         ({"passes": {"p": {"type": "Gptq", "script_dir": "."}}}, "passes.p.script_dir"),
         ({"passes": {"p": {"type": "my.module.Pass"}}}, "passes.p.type"),
-        ({"passes": {"p": {"type": "ModelBuilder", "extra_options": {"filename": "../x"}}}}, "passes.p.extra_options.filename"),
+        (
+            {"passes": {"p": {"type": "ModelBuilder", "extra_options": {"filename": "../x"}}}},
+            "passes.p.extra_options.filename",
+        ),
         ({"systems": {"s": {"type": "Docker"}}}, "systems.s.type"),
         ({"engine": {"host": {"type": "PythonEnvironment"}}}, "engine.host.type"),
         ({"output_dir": "../out"}, "output_dir"),
@@ -55,7 +61,10 @@ def test_code_and_stray_writes_are_refused_by_key(change, key, checkpoint, bench
 
 def test_a_misspelt_option_is_not_dropped(checkpoint, bench):
     with pytest.raises(Failed, match="no option 'int4_blocksize'"):
-        bench.run(checkpoint("llama"), workflow=WORKFLOW | {"passes": {"m": {"type": "ModelBuilder", "precision": "int4", "int4_blocksize": 64}}})
+        bench.run(
+            checkpoint("llama"),
+            workflow=WORKFLOW | {"passes": {"m": {"type": "ModelBuilder", "precision": "int4", "int4_blocksize": 64}}},
+        )
 
 
 def test_olives_own_pass_that_renames_the_logits_does_not_get_through(checkpoint, bench):
@@ -74,7 +83,9 @@ def test_published_recipes_import(path, checkpoint, bench):
     workflow = json.loads(path.read_text())
     record = bench.prepare(checkpoint(stand_in_for(path)), workflow=workflow)
     assert "/" in imports.model_of(workflow)
-    assert [variant.backend for variant in record.variants] == [b for b in ("cpu", "cuda", "webgpu") if f"_{b}_" in path.name]
+    assert [variant.backend for variant in record.variants] == [
+        b for b in ("cpu", "cuda", "webgpu") if f"_{b}_" in path.name
+    ]
 
 
 @pytest.mark.slow

@@ -17,7 +17,12 @@ def prepare(model, **options):
 
 
 def described(name, family="qwen3", parameters=10**9, **config):
-    config = {"hidden_size": 4096, "intermediate_size": 12288, "num_attention_heads": 32, "num_hidden_layers": 4} | config
+    config = {
+        "hidden_size": 4096,
+        "intermediate_size": 12288,
+        "num_attention_heads": 32,
+        "num_hidden_layers": 4,
+    } | config
     fields = {"location": name, "on_hub": True, "revision": "0", "files": {}, "format": "pytorch", "task": "text"}
     return Source(name=name, family=family, config=config, parameters=parameters, weight_bytes=2 * parameters, **fields)
 
@@ -37,13 +42,17 @@ def test_a_model_as_people_type_it(typed, meant):
 
 
 def test_options_as_people_type_them():
-    spec = RunSpec.parse(model="a/b", backend=["CPU, cuda"], precision="INT4,Q4_K_M,int4", fit="1.5 gb", questions="ALL", measure="None")
+    spec = RunSpec.parse(
+        model="a/b", backend=["CPU, cuda"], precision="INT4,Q4_K_M,int4", fit="1.5 gb", questions="ALL", measure="None"
+    )
     assert (spec.backend, spec.precision, spec.fit) == (("cpu", "cuda"), ("int4", "q4_k_m"), 1_500_000_000)
     assert (spec.questions, spec.measure) == (None, ())
 
 
 def rewrite(**changes):
-    return lambda folder: (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
+    return lambda folder: (folder / "config.json").write_text(
+        json.dumps(json.loads((folder / "config.json").read_text()) | changes)
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,8 +95,7 @@ def test_a_bad_request_is_refused(options, message, checkpoint):
         prepare(checkpoint("llama"), **options)
 
 
-def test_hub_refusals_and_no_weights_before_the_run(hub, checkpoint, tmp_path, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+def test_hub_refusals_and_no_weights_before_the_run(hub, checkpoint):
     hub.host("alice/open", checkpoint("llama"))
     hub.host("alice/gated", checkpoint("llama"), gated=True)
     with pytest.raises(Refused, match="no model alice/unknown"):
@@ -100,13 +108,20 @@ def test_hub_refusals_and_no_weights_before_the_run(hub, checkpoint, tmp_path, m
 
 def test_published_settings():
     def step(source, backend="cpu"):
-        workflow = recipes.workflow(RunSpec(model="any", effort="thorough"), source, Variant(backend=backend, precision="int4"))
+        workflow = recipes.workflow(
+            RunSpec(model="any", effort="thorough"), source, Variant(backend=backend, precision="int4")
+        )
         return workflow["passes"]["quantize"] | workflow["passes"]["export"]
 
     assert step(described("Qwen/Qwen3-14B"))["selection"] == "k_quant_mixed"
     assert step(described("mistralai/Mistral-Nemo-Instruct-2407"))["selection"] == "k_quant_last"
     unknown = step(described("someone/else", tie_word_embeddings=True))
-    assert (unknown["selection"], unknown["group_size"], unknown["windows"], unknown["window_length"]) == ("kld_gradient", 128, 128, 2048)
+    assert (unknown["selection"], unknown["group_size"], unknown["windows"], unknown["window_length"]) == (
+        "kld_gradient",
+        128,
+        128,
+        2048,
+    )
     assert unknown["extra_options"] == {"shared_embeddings": True}
     assert "extra_options" not in step(described("Qwen/Qwen3-8B"))
     assert step(described("a/b"), "webgpu")["group_size"] == 32
@@ -128,11 +143,15 @@ def test_any_plan_is_valid_ordered_and_shares_its_exports(seed, checkpoint, tmp_
 
     order = sizing.outline(Store(tmp_path), stages.plan(record).wanted())
     keys = list(order)
-    assert all(keys.index(earlier.key) < keys.index(key) for key, (stage, _) in order.items() for earlier in stage.needs)
+    assert all(
+        keys.index(earlier.key) < keys.index(key) for key, (stage, _) in order.items() for earlier in stage.needs
+    )
     exports = [stage.label for stage, _ in order.values() if stage.label.startswith("Export")]
     assert len(exports) == len({(b, "bf16" if p == "bf16" else "") for b, p in valid})
     reloaded = type(record).model_validate_json(record.model_dump_json())
-    assert [stage.key for stage in stages.plan(reloaded).wanted()] == [stage.key for stage in stages.plan(record).wanted()]
+    assert [stage.key for stage in stages.plan(reloaded).wanted()] == [
+        stage.key for stage in stages.plan(record).wanted()
+    ]
 
 
 def test_another_toolchain_reuses_nothing_but_the_download(checkpoint, monkeypatch):
@@ -145,7 +164,10 @@ def test_another_toolchain_reuses_nothing_but_the_download(checkpoint, monkeypat
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_gemmas_64_exports_are_one_request(encoding, checkpoint, tmp_path):
     names = [shutil.copytree(checkpoint("gemma4-dense"), tmp_path / f"gémma {n}").name for n in range(8)]
-    text = f"Models: {json.dumps(names)}\r\nbackends: [CPU, cuda]\r\nPrecision: fp32, fp16, bf16, Q4_K_M, nf4, int8\r\nmeasure: none\r\n"
+    text = (
+        f"Models: {json.dumps(names)}\r\nbackends: [CPU, cuda]\r\nPrecision: fp32, fp16, bf16, Q4_K_M, "
+        "nf4, int8\r\nmeasure: none\r\n"
+    )
     (tmp_path / "matrix.yaml").write_bytes(text.encode(encoding))
     specs = matrix.specs([], tmp_path / "matrix.yaml", {})
     assert sum(len(request.prepare(spec, False).record.variants) for spec in specs) == 8 * 9

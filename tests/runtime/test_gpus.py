@@ -16,7 +16,17 @@ def test_webgpu_runs_on_the_software_adapter_and_is_not_timed(checkpoint, home):
         "VK_ICD_FILENAMES": str(next(VULKAN.glob("share/vulkan/icd.d/lvp_icd*.json"))),
         "LD_LIBRARY_PATH": str(VULKAN / "lib"),
     }
-    options = "--backend webgpu --precision fp16,q4_k_m --measure speed --prompt-lengths 8 --json".split()
+    options = [
+        "--backend",
+        "webgpu",
+        "--precision",
+        "fp16,q4_k_m",
+        "--measure",
+        "speed",
+        "--prompt-lengths",
+        "8",
+        "--json",
+    ]
     done = product.cli(home, "run", checkpoint("llama"), *options, **variables)
     assert done.returncode == 0, done.stderr
     for variant in product.record(done)["variants"]:
@@ -27,6 +37,8 @@ def test_webgpu_runs_on_the_software_adapter_and_is_not_timed(checkpoint, home):
 @pytest.mark.skipif(providers.find("cuda") is None, reason="needs a CUDA GPU and the CUDA runtimes")
 @pytest.mark.parametrize("precision", ["fp16", "bf16", "int8", "int4", "nf4"])
 def test_cuda_builds_run_and_are_timed_on_the_gpu(precision, checkpoint, bench):
-    variant = bench.run(checkpoint("qwen3"), backend="cuda", precision=precision, measure="mmlu,drift,speed", questions=8).variants[0]
+    variant = bench.run(
+        checkpoint("qwen3"), backend="cuda", precision=precision, measure="mmlu,drift,speed", questions=8
+    ).variants[0]
     assert {variant.mmlu.ran_on, variant.drift.ran_on, variant.speed.ran_on} == {"cuda"}
     assert variant.drift.kl < 0.1

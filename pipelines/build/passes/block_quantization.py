@@ -21,7 +21,8 @@ class PressBlockQuantization(PackagePass):
             "method": PassConfigParam(
                 type_=Literal["kquant", "rtn", "nf4"],
                 default_value="kquant",
-                description="kquant searches each block's grid, rtn spans its range, nf4 is NormalFloat in blocks of 64.",
+                description="kquant searches each block's grid, rtn spans its range, nf4 is NormalFloat in "
+                "blocks of 64.",
             ),
             "bits": PassConfigParam(type_=Literal[4, 8], default_value=4, description="Bits per code."),
             "vocabulary_bits": PassConfigParam(

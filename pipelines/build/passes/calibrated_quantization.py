@@ -68,17 +68,23 @@ class PressCalibratedQuantization(PackagePass):
             logger.info("Calibrating on %d windows of %d tokens (%d asked for)", *tokens.shape, count)
             return tokens
 
-        choices = {matrix: self._formats(matrix, matrix in matched, len(calibration.decoder_layers(model))) for matrix in found}
+        choices = {
+            matrix: self._formats(matrix, matrix in matched, len(calibration.decoder_layers(model))) for matrix in found
+        }
         budget = self._budget(package, choices)
         known = {}
         if any(len(forms) > 1 for forms in choices.values()):
             sample = list(text_windows(config.selection_windows, _SELECTION_LENGTH).split(1))
             known = sensitivity.measure(model, matched, sample, config.seed, lambda done: job.progress(0.3 * done))
         losses = {
-            matrix: calibrated.predicted_drift(matrix, forms, known[matrix], kernels) if len(forms) > 1 else {forms[0]: 0.0}
+            matrix: calibrated.predicted_drift(matrix, forms, known[matrix], kernels)
+            if len(forms) > 1
+            else {forms[0]: 0.0}
             for matrix, forms in choices.items()
         }
-        costed = {m: {form: (self._cost(m, form), loss) for form, loss in options.items()} for m, options in losses.items()}
+        costed = {
+            m: {form: (self._cost(m, form), loss) for form, loss in options.items()} for m, options in losses.items()
+        }
         formats = allocation.cheapest(costed, budget)
 
         tokens = text_windows(config.windows, config.window_length)
@@ -129,5 +135,7 @@ class PressCalibratedQuantization(PackagePass):
         fixed = sum(tensor.nbytes + 64 for tensor in kept if tensor is not None)
         fixed += sum(ir.to_proto(model).ByteSize() for model in package.models.values())
         if least + fixed > self.config.fit_bytes:
-            raise ValueError(f"This model can't be that small; the smallest size is {-(-(least + fixed) // 10**4) / 100}MB.")
+            raise ValueError(
+                f"This model can't be that small; the smallest size is {-(-(least + fixed) // 10**4) / 100}MB."
+            )
         return int(self.config.fit_bytes - fixed)

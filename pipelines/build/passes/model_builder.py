@@ -1,5 +1,6 @@
 """Olive's ModelBuilder pass, with the repairs that it needs on the pinned toolchain."""
 
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,20 @@ from unittest.mock import patch
 from olive.passes.onnx.model_builder import ModelBuilder
 
 from pipelines.build import handlers
+from pipelines.build.quant import matrices
 from pipelines.build.repairs import stop_tokens
+from pipelines.runtime.package import Package, WeightFile
 
 _DECODERS = ("LlamaModel", "MistralModel", "QwenModel", "Qwen3Model", "SmolLM3Model", "Phi3MiniModel")
+
+
+def _tied(folder: Path) -> Any:
+    untied = folder.rename(folder.with_name(f"{folder.name}-untied"))
+    package = Package.open(untied)
+    matrices.tie(package)
+    package.save(WeightFile(folder))
+    shutil.rmtree(untied)
+    return handlers.handler(folder)
 
 
 class PressModelBuilder(ModelBuilder):  # type: ignore[misc]
@@ -28,6 +40,9 @@ class PressModelBuilder(ModelBuilder):  # type: ignore[misc]
         # kernel, without which a GPU build could not be checked on a machine that has no GPU.
         defaults = {"hf_remote": remote, "shared_embeddings": False, "fuse_qk_norm_gqa": False}
         config.extra_options = defaults | (config.extra_options or {})
+        # The builder can share a language model's embeddings itself, but stores Whisper's twice.
+        tie_afterwards = model.get_hf_model_type() == "whisper" and config.extra_options["shared_embeddings"]
+        config.extra_options["shared_embeddings"] &= not tie_afterwards
         classes = {name: getattr(builder, name) for name in _DECODERS} | {"OLMoModel": olmo3.Olmo3Model}
         with ExitStack() as stack:
             stack.enter_context(patch.object(builder, "create_model", genai_options.create_model))
@@ -36,7 +51,7 @@ class PressModelBuilder(ModelBuilder):  # type: ignore[misc]
                 stack.enter_context(patch.object(builder, name, type(name, (LayerAttention, base), {})))
             output = super()._run_for_config(model, config, output_model_path)
         stop_tokens.complete(Path(model.model_name_or_path), Path(output_model_path), trust_remote_code=remote)
-        return output
+        return _tied(Path(output_model_path)) if tie_afterwards else output
 
     @staticmethod
     def maybe_patch_quant() -> None:

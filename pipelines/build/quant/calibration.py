@@ -50,7 +50,9 @@ def match(model: Any, matrices: list[Matrix]) -> dict[Matrix, list[Piece]]:
             count = min(module.out_features - row, len(weights) - start)
             piece = Piece(module, slice(row, row + count), slice(start, start + count))
             sample = slice(None, None, max(1, count // 32))
-            if not torch.equal(module.weight[piece.module_rows][sample].to(weights), weights[piece.matrix_rows][sample]):
+            if not torch.equal(
+                module.weight[piece.module_rows][sample].to(weights), weights[piece.matrix_rows][sample]
+            ):
                 break
             pieces.append(piece)
             start += count

@@ -76,7 +76,11 @@ def as_blocks(matrix: Matrix, quantized: Quantized, weights: WeightFile) -> None
     layout = {"bits": form.bits, "block_size": form.block}
 
     def operands(old: ir.Node) -> tuple[ir.Value, ir.Value, ir.Value]:
-        return edit.constant(old, "codes", codes), edit.scales(old, quantized.scales), edit.constant(old, "zeros", zeros)
+        return (
+            edit.constant(old, "codes", codes),
+            edit.scales(old, quantized.scales),
+            edit.constant(old, "zeros", zeros),
+        )
 
     def product(old: ir.Node) -> ir.Value:
         speed = {"accuracy_level": _INT8_ACTIVATIONS} if matrix.dtype == ir.DataType.FLOAT else {}

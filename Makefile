@@ -1,0 +1,57 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+VULKAN := .tools/vulkan
+
+.PHONY: run run-cuda test test-all lint browser vulkan
+
+run: $(VENV)/.product
+	$(BIN)/python app.py --open
+
+# The CPU and CUDA wheels share import names, so CUDA gets an environment of its own.
+run-cuda: .venv-cuda/.product
+	.venv-cuda/bin/python app.py --open
+
+test: $(VENV)/.tools browser vulkan
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+
+test-all: $(VENV)/.tools browser vulkan
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m "" $(ARGS)
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+%/bin/python:
+	@$(PYTHON) -c 'import sys; sys.exit("Olive Press needs Python 3.11 or newer; set PYTHON=..." if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $*
+
+.PRECIOUS: %/bin/python
+
+# Compiling every module of every package would double the time; Python compiles those it uses.
+$(VENV)/.product: requirements.txt | $(BIN)/python
+	$(BIN)/python -m pip install --no-compile -r requirements.txt
+	touch $@
+
+$(VENV)/.tools: requirements.txt pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --no-compile -e '.[dev,ray]'
+	touch $@ $(VENV)/.product
+
+.venv-cuda/.product: requirements.txt | .venv-cuda/bin/python
+	sed -e 's/^onnxruntime==/onnxruntime-gpu[cuda,cudnn]==/' -e 's/^onnxruntime-genai==/onnxruntime-genai-cuda==/' \
+		-e '/^onnxruntime-ep-webgpu/d' requirements.txt > .venv-cuda/requirements.txt
+	.venv-cuda/bin/python -m pip install --no-compile -r .venv-cuda/requirements.txt
+	touch $@
+
+# One on PATH, else Playwright's own, else the system's package.
+browser: $(VENV)/.tools
+	@command -v chromium || command -v chromium-browser || command -v google-chrome \
+		|| $(BIN)/python -m playwright install chromium \
+		|| { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); $$sudo apt-get update -q && $$sudo apt-get install -qy --no-install-recommends chromium; }
+
+# A software WebGPU adapter. Debian 12's Mesa is too old. Without micromamba, its one test is skipped.
+vulkan:
+	@[ -d $(VULKAN) ] || ! command -v micromamba || [ "$$(uname -sm)" != "Linux x86_64" ] \
+		|| micromamba create -qy -p $(abspath $(VULKAN)) -c conda-forge 'mesa-lavapipe>=26' libvulkan-loader

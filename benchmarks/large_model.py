@@ -1,0 +1,21 @@
+"""SmolLM3-3B on the CPU: time and peak memory to build and check. Olive's own int4 export does not finish in 24 GB."""
+
+from benchmarks.harness import Scorecard, run
+
+
+def main() -> None:
+    card, options = Scorecard(), "--precision int4-rtn,q4_k_m,int8,int4 --effort quick --measure none"
+    for variant in run("HuggingFaceTB/SmolLM3-3B", *options.split()).variants:
+        card.note(
+            variant.name, f"{variant.size_bytes / 1e9:.2f} GB; {'; '.join(c.detail for c in variant.checks[-2:])}"
+        )
+        card.target(f"{variant.name}: peak GB", variant.peak_memory_bytes / 1e9, at_most=12)
+        limit = None if variant.precision == "int4" else 10
+        card.target(
+            f"{variant.name}: minutes, export included", (variant.build_s + variant.check_s) / 60, at_most=limit
+        )
+    card.finish()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""The dashboard from an empty store and cache: start-up, the default run, memory; then 1,000 runs and 20 pages."""
+
+import json
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import psutil
+from gradio_client import Client
+
+from benchmarks.harness import SMALL, Scorecard
+from pipelines.runs.store import Store
+from tests import product
+
+PAGES, TICKS, TICK_S = 20, 12, 1.5
+
+
+def open_page(url: str, number: int, tick: int) -> list[float]:
+    """What a tab does: fetch the page, then ask for updates on a timer. Returns how long each answer took."""
+    waits, session = [], f"page{number}"
+    time.sleep(number * 0.5)
+    with httpx.Client(base_url=url, timeout=60) as client:
+        waits.append(client.get("/").elapsed.total_seconds())
+        for _ in range(TICKS):
+            started = time.perf_counter()
+            client.post("/gradio_api/queue/join", json={"data": [None], "fn_index": tick, "session_hash": session})
+            with client.stream("GET", "/gradio_api/queue/data", params={"session_hash": session}) as events:
+                done = next(line for line in events.iter_lines() if "process_completed" in line)
+            waits.append(time.perf_counter() - started)
+            assert json.loads(done.removeprefix("data:"))["success"], done
+            time.sleep(TICK_S)
+    return waits
+
+
+def main() -> None:
+    card = Scorecard()
+    with tempfile.TemporaryDirectory() as folder:
+        home, started = Path(folder, "home"), time.perf_counter()
+        with product.server(
+            home, HF_HOME=str(Path(folder, "hub")), NUMBA_CACHE_DIR=str(Path(folder, "numba"))
+        ) as server:
+            card.target("Seconds until the page is up", time.perf_counter() - started, at_most=10)
+            client, store, started = Client(server.url, verbose=False), Store(home), time.perf_counter()
+            run = client.predict(SMALL, api_name="/submit")
+            product.wait_for(lambda: not store.active(), 3600, every=2)
+            record = store.load(run)
+            assert record.status == "done", record.error
+            card.target("Minutes for the default run", (time.perf_counter() - started) / 60, at_most=6)
+            card.note("Its answer", record.recommendation.reason)
+
+            for number in range(1000):
+                store.add(record.model_copy(update={"id": f"copy-{number}"}), {})
+            client.predict(SMALL, precision="int4", measure="none", api_name="/submit")
+            product.wait_for(lambda: product.workers(home, "olive"))
+            store.add(record.model_copy(update={"id": "newest"}), {})  # So that every page opens on a full comparison.
+            events = httpx.get(f"{server.url}/config").json()["dependencies"]
+            tick = next(event["id"] for event in events if event["api_name"] == "tick")
+            with ThreadPoolExecutor(PAGES) as pool:
+                waits = sorted(
+                    wait for page in pool.map(lambda n: open_page(server.url, n, tick), range(PAGES)) for wait in page
+                )
+            assert store.active(), "The build ended too early to count."
+            card.note("Median answer with 1,000 runs, 20 pages and a build", f"{waits[len(waits) // 2]:.2f} s")
+            card.target("Slowest answer, seconds", waits[-1], at_most=1)
+            card.target("The web process, MB", psutil.Process(server.pid).memory_info().rss / 1e6, at_most=500)
+    card.finish()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Measure a recorded example again, and write it to assets/recorded."""
+
+import shlex
+from argparse import ArgumentParser
+
+from benchmarks.harness import SMALL, run
+from pipelines.runs import examples
+
+_TEXTS = "--calibration {calibration} --drift-text {drift_text}"
+COMMANDS = {
+    "smollm2-135m": f"{SMALL} --precision fp32,int8,int4,int4-rtn,q4_k_m,nf4 --fit 105MB --mmlu {{mmlu}} "
+    f"--questions 285 {_TEXTS}",
+    "smollm3-3b": "HuggingFaceTB/SmolLM3-3B --precision int8,q4_k_m --mmlu {mmlu} --questions 285 "
+    "--drift-text {drift_text}",
+    "whisper-tiny": "openai/whisper-tiny --precision fp32,int8 --audio {audio}",
+}
+PLACEHOLDERS = {
+    "mmlu": "mmlu",
+    "calibration": "wikitext2-valid.txt",
+    "drift_text": "wikitext2-test.txt",
+    "audio": "librivox",
+}
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=COMMANDS)
+    for name, default in PLACEHOLDERS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", default=default)
+    arguments = parser.parse_args()
+    command = COMMANDS[arguments.name]
+    record = run(*(word.format(**vars(arguments)) for word in shlex.split(command)))
+    print(examples.record_as(record, arguments.name, f"olive-press run {command.format(**PLACEHOLDERS)}"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+import contextlib
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def browser():
+    with sync_playwright() as playwright:
+        on_path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+        with contextlib.closing(playwright.chromium.launch(executable_path=on_path)) as launched:
+            yield launched
+
+
+@pytest.fixture
+def visit(browser):
+    """visit(url) -> a page in a fresh profile. It may ask no other host for anything, and raise no error."""
+    problems = []
+
+    def open_page(url, **options):
+        page = browser.new_context(viewport={"width": 1440, "height": 1000}, **options).new_page()
+        page.set_default_timeout(60_000)
+
+        def watch(route):
+            if route.request.url.startswith(("http://127.0.0.1", "file:")):
+                return route.continue_()
+            problems.append(route.request.url)
+            return route.abort()
+
+        page.route("**/*", watch)
+        page.on("pageerror", lambda error: problems.append(error))
+        page.goto(url)
+        return page
+
+    yield open_page
+    assert problems == []

@@ -1,0 +1,102 @@
+import csv
+import io
+
+import pytest
+
+from pipelines.measure import statistics
+from pipelines.publish import card, card_plot
+from pipelines.report import documents, figures, tables, verdicts, words
+from pipelines.runs import examples
+from pipelines.runs.store import Store
+
+HOSTILE = '=HYPERLINK("x")<script>alert(1)</script> | [a](b)'
+
+
+@pytest.fixture
+def record(finished):
+    store = Store(finished)
+    return store.get(store.resolve("latest"))
+
+
+def rescored(record, *flips, total=4000, correct=2400):
+    """Give the baseline `correct` right answers, and each variant its (lost, gained)."""
+    for result, (lost, gained) in zip(record.results, [(0, 0), *flips], strict=True):
+        chosen = "B" * lost + "A" * (correct - lost + gained) + "B" * (total - correct - gained)
+        right = chosen.count("A")
+        figures = {
+            "questions": total,
+            "correct": right,
+            "accuracy": right / total,
+            "interval": statistics.wilson(right, total),
+        }
+        result.mmlu = result.mmlu.model_copy(
+            update=figures | {"chosen": chosen, "expected": "A" * total, "difference": None}
+        )
+    record.data["questions"].available = 14_042
+    verdicts.judge(record)
+    return [variant.verdict for variant in record.variants]
+
+
+def test_the_smallest_or_fastest_within_tolerance_is_recommended(record):
+    assert [verdict.outcome for verdict in rescored(record, (10, 10), (30, 25))] == ["within", "within"]
+    assert words.answer(record).startswith("Ship cpu-q4_k_m: ")
+    assert "-0.1 points (95% interval" in words.answer(record)
+
+    record.spec = record.spec.model_copy(update={"prefer": "fastest"})
+    record.variants[0].speed.decode_tokens_per_s = 1e9
+    verdicts.judge(record)
+    assert record.recommendation.reason.startswith("cpu-int8 is the fastest of the 2")
+
+
+def test_worse_and_undecided_are_not_recommended(record):
+    undecided, worse = rescored(record, (160, 100), (300, 50))
+    assert (undecided.outcome, worse.outcome, record.recommendation.variant) == ("undecided", "worse", None)
+    assert f"About {undecided.more_questions:,} more" in undecided.text
+    assert words.answer(record).startswith("No winner yet. cpu-int8 is not yet proven")
+
+
+def test_at_chance_drift_leads(record):
+    assert {verdict.basis for verdict in rescored(record, (10, 10), (10, 10), correct=1010)} == {"drift"}
+    assert "can't rank the variants" in words.cautions(record)[0]
+    assert "Drift" in figures.frontier(tables.entries([record])).layout.yaxis.title.text
+
+
+def test_scores_of_different_questions_are_never_subtracted(record):
+    other = record.model_copy(deep=True)
+    other.id, other.baseline.mmlu.protocol, other.baseline.speed.hardware = "other", "another", "A GPU"
+    assert verdicts.difference(record.variants[0].mmlu, other.baseline.mmlu) is None
+    assert [text.split()[3] for text in tables.mismatches(tables.entries([record, other]))] == ["different", "timed"]
+    assert not [figure for figure, _ in words.claims(other, other.variants[0]) if "fast" in figure or "slow" in figure]
+
+
+def test_a_variant_keeps_its_colour(record):
+    drawn = figures.all_figures(tables.entries([record]))
+    colours = {trace.marker.color for figure in drawn for trace in figure.data if "q4_k_m" in (trace.name or "")}
+    assert len(drawn) >= 9
+    assert colours == {figures.COLOURS["q4_k_m"]}
+
+
+def test_users_text_stays_text(record):
+    record.source.name = record.variants[0].error = record.variants[1].checks[0].detail = HOSTILE
+    record.notes.append(HOSTILE)
+    other = record.model_copy(update={"id": "other"})
+    for text in (
+        documents.render("html", [record, other]),
+        documents.render("md", [record]),
+        card.text(record, "a/b", record.variants),
+        card_plot.svg(tables.entries([record, other])),
+    ):
+        assert "<script>alert" not in text
+    assert "[a](b)" not in documents.render("md", [record])
+    assert [row["model"] for row in csv.DictReader(io.StringIO(documents.render("csv", [record])))] == [
+        f"'{HOSTILE}"
+    ] * 3
+
+
+@pytest.mark.parametrize("name", examples.load())
+def test_recorded_examples_hold_results_only(name):
+    example = examples.load()[name]
+    assert (example.status, example.recorded.command.split()[:2]) == ("done", ["olive-press", "run"])
+    assert example.hardware["cpu"]
+    assert all(result.path is None and (result.mmlu or result.speech) for result in example.results)
+    assert example.source.name in documents.render("md", [example])

@@ -1,0 +1,123 @@
+import csv
+import json
+import re
+import subprocess
+import sys
+import zipfile
+
+import onnxruntime_genai as og
+import pytest
+import yaml
+
+from pipelines.publish import space
+from pipelines.report import support
+from tests import product
+
+
+def test_the_record_has_the_promised_keys_and_plain_genai_opens_its_paths(finished):
+    record = json.loads((finished / "stdout.json").read_text())
+    assert record["status"] == "done"
+    assert record["source"]["revision"]
+    assert {"versions", "hardware", "seeds", "data"} <= set(record)
+    for result in (record["baseline"], *record["variants"]):
+        assert {"questions", "correct", "accuracy", "seconds", "subjects"} <= set(result["mmlu"])
+        assert sum(tally["questions"] for tally in result["mmlu"]["subjects"].values()) == 24
+        assert {"kl", "top1"} <= set(result["drift"])
+        assert (result["ran_on"], result["error"]) == ("cpu", None)
+        assert result["speed"]["decode_tokens_per_s"] > 0
+    for variant in record["variants"]:
+        assert variant["workflow"]["passes"]
+        assert og.Tokenizer(og.Model(variant["path"])).encode("Hello").size
+
+
+def test_list_show_and_report(home, tmp_path):
+    listed = product.record(product.cli(home, "list", "--json"))
+    assert [product.record(product.cli(home, "show", listed[0]["id"][:9], "--json"))] == listed
+    assert "cpu-q4_k_m" in product.cli(home, "show", "latest").stdout
+    assert product.cli(home, "report", "latest", "--output", tmp_path / "out" / "r.csv").returncode == 0
+    rows = list(csv.DictReader((tmp_path / "out" / "r.csv").open(encoding="utf-8-sig")))
+    assert [int(row["size_bytes"]) for row in rows[1:]] == [variant["size_bytes"] for variant in listed[0]["variants"]]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["run", "nobody/nothing"],
+        ["run"],
+        ["show", "unknown"],
+        ["cancel", "latest"],
+        ["push", "latest", "--variant", "cpu-int8", "--repo", "alice/model"],
+        ["push", "latest", "--variant", "cpu-int3", "--repo", "alice/model"],
+        ["report", "latest", "--output", "report.pdf"],
+    ],
+)
+def test_refusals_are_one_line_and_exit_2(arguments, home, hub):
+    done = product.cli(home, *arguments)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
+
+
+def test_a_dry_run_estimates_and_starts_nothing(home, checkpoint):
+    record = product.record(
+        product.cli(
+            home, "run", checkpoint("llama"), "--precision", "int8,int4", "--measure", "none", "--dry-run", "--json"
+        )
+    )
+    assert record["estimate"]["cpu-int8"]["seconds"] == 0
+    assert all(record["estimate"]["cpu-int4"].values())
+    assert len(product.record(product.cli(home, "list", "--json"))) == 1
+
+
+def test_max_loss_gates_and_extending_scores_only_new_questions(home, checkpoint):
+    options = [
+        "run",
+        checkpoint("llama"),
+        "--precision",
+        "int8",
+        "--measure",
+        "mmlu",
+        "--questions",
+        "24",
+        "--max-loss",
+    ]
+    strict = product.cli(home, *options, "1")
+    assert (strict.returncode, "fails --max-loss. Undecided" in strict.stderr) == (1, True)
+    assert product.cli(home, *options, "50").returncode == 0
+
+    record = product.record(product.cli(home, "resume", "latest", "--questions", "30", "--json"))
+    assert record["variants"][0]["mmlu"]["questions"] == 30
+    assert (home / "runs" / f"{record['id']}.log").read_text().count("Scored 30 questions with 6 new") == 2
+
+
+def test_an_earlier_variant_is_a_model(home):
+    record = product.record(product.cli(home, "run", "latest/cpu-int8", "--dry-run", "--json"))
+    assert (record["source"]["name"], record["source"]["format"]) == ("tiny-llama", "onnx")
+
+
+def test_doctor_and_catalog(home):
+    assert product.record(product.cli(home, "doctor", "--json"))["backends"][0]["times"] == "yes"
+    assert "openai/whisper-large-v3-turbo" in product.cli(home, "catalog").stdout
+
+
+def test_the_wheel_holds_all_that_the_product_needs(tmp_path):
+    tracked = subprocess.run(
+        ["git", "ls-files", "-co", "--exclude-standard"], cwd=product.ROOT, capture_output=True, text=True, check=True
+    )
+    for name in tracked.stdout.splitlines():
+        if (product.ROOT / name).is_file():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes((product.ROOT / name).read_bytes())
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", "."], cwd=tmp_path, check=True
+    )
+    assert set(space.tree()) - {"README.md", "requirements.txt"} <= set(
+        zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
+    )
+
+
+def test_the_generated_docs_are_current():
+    catalog = (product.ROOT / "docs" / "catalog.md").read_text()
+    for table in (support.families(), support.precisions()):
+        assert table.markdown() in catalog, f"Put this into docs/catalog.md:\n{table.markdown()}"
+    front = re.match(r"---\n(.*?)\n---", (product.ROOT / "README.md").read_text(), re.DOTALL)[1]
+    assert yaml.safe_load(front) == space.front_matter()
+    assert f"gradio[oauth]=={space.front_matter()['sdk_version']}" in (product.ROOT / "requirements.txt").read_text()

@@ -3,6 +3,7 @@
 from typing import Any
 
 import gradio as gr
+from gradio.events import api
 
 from components.desk import Desk
 from components.view import explained
@@ -47,4 +48,4 @@ def add(desk: Desk) -> None:
         return desk.shown(desk.record(desk.gate.visitor(request), run)).model_dump(mode="json")
 
     for endpoint in (submit, status, result):
-        gr.api(endpoint, api_name=endpoint.__name__, concurrency_limit=None)
+        api(endpoint, api_name=endpoint.__name__, concurrency_limit=None)

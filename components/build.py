@@ -37,15 +37,18 @@ class BuildTab:
         )
 
         chosen = [form.fields[name] for name in ("model", "backend", "precision")]
-        gr.on([chosen[0].change, chosen[1].change], self._offer, chosen, [chosen[2], form.hint], **QUIET)
+        gr.on([chosen[0].change, chosen[1].change], self._offer, [view, *chosen], [chosen[2], form.hint], **QUIET)
         machine.expand(_abilities, None, abilities, **QUIET)
-        waiting = QUIET | {"show_progress": "minimal", "show_progress_on": self._message}
+        waiting: dict[str, Any] = QUIET | {"show_progress": "minimal", "show_progress_on": self._message}
         preview.click(self._preview, form.inputs, [self._message, self._workflow], **waiting)
         self.actions = [start.click(self._start, form.inputs | {view}, [self._message, tabs], **waiting)]
 
     @staticmethod
-    def _offer(model: str, backends: list[str], ticked: list[str]) -> tuple[Any, str]:
+    def _offer(view: View, model: str, backends: list[str], ticked: list[str]) -> tuple[Any, str]:
         valid, hint = offered(model, backends)
+        if view.seen.setdefault("offered", offered(None, [])[0]) == valid:
+            return gr.skip(), hint  # Sending the ticks back would undo one made in the meantime.
+        view.seen["offered"] = valid
         return gr.update(choices=valid, value=[name for name in ticked if name in valid]), hint
 
     def _preview(self, values: dict[Any, Any], request: gr.Request) -> tuple[str, Any]:
@@ -56,7 +59,7 @@ class BuildTab:
             proposals = [self._desk.propose(visitor, spec, uploaded) for spec in specs]
         except Refused as refusal:
             return panels.notice(str(refusal), "error"), gr.update(visible=False)
-        message, workflows = "", {}
+        message, workflows = "", dict[str, Any]()
         for proposal in proposals:
             record = proposal.record
             table = progress.estimate(proposal.estimate, sizing.total(line.needs for line in proposal.estimate))

@@ -27,7 +27,9 @@ def offered(model: str | None, backends: list[str]) -> tuple[list[str], str]:
     """The precisions that suit at least one chosen backend, and why the other pairs don't."""
     task = "speech" if "whisper" in (model or "").lower().rpartition("/")[2] else "text"
     reasons = {(b, p): variants.invalid_pair(b, p, task) for b in backends or ["cpu"] for p in PRECISIONS}
-    valid = [name for name in PRECISIONS if any(p == name and not reason for (_, p), reason in reasons.items())]
+    valid: list[str] = [
+        name for name in PRECISIONS if any(p == name and not reason for (_, p), reason in reasons.items())
+    ]
     meanings = panels.bullets(f"{name}: {variants.DESCRIPTIONS[name]}" for name in valid)
     why = dict.fromkeys(reason.partition(";")[0] for reason in reasons.values() if reason)
     return valid, f'<div class="op-hint">{meanings}<p>Not offered:</p>{panels.bullets(why)}</div>'

@@ -47,7 +47,7 @@ class CompareTab:
         with gr.Row(elem_classes="op-plots"):
             self._plots += [gr.Plot(show_label=False, visible=False) for _ in range(_PLOTS - 1)]
         with gr.Accordion("Change the tolerance, or compare with other runs", open=False), gr.Row():
-            self._judging = {
+            self._judging: dict[str, Any] = {
                 "max_loss": gr.Number(label="Tolerated loss, in points", step=0.5),
                 "max_drift": gr.Number(label="Tolerated drift, in KL", step=0.01),
                 "prefer": gr.Radio(["smallest", "fastest"], label="Prefer the"),

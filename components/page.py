@@ -14,6 +14,7 @@ from components.runs import RunsTab
 from components.try_it import TryTab
 from components.view import QUIET, Updates, View, html
 from pipelines.errors import Refused
+from pipelines.record import Record
 from pipelines.runs import examples
 
 _TICK_S = 1.5
@@ -77,7 +78,7 @@ class Page:
         choices = [(f"{run.model} · {run.id} · {run.status}", run.id) for run in runs]
         choices += [(f"{example.source.name} · recorded example", example.id) for example in examples.load().values()]
         try:
-            record = desk.record(visitor, view.run)
+            record: Record | None = desk.record(visitor, view.run)
         except Refused:
             view.choose(choices[0][1] if choices else None)
             record = desk.record(visitor, view.run) if view.run else None

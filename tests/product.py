@@ -30,7 +30,7 @@ def start(home, *arguments, app=ROOT / "app.py", **variables):
 
 def finish(process):
     try:
-        stdout, stderr = process.communicate(timeout=900)
+        stdout, stderr = process.communicate(timeout=500)
     finally:
         process.kill()
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
@@ -45,7 +45,7 @@ def record(done):
     return json.loads(done.stdout)
 
 
-def wait_for(condition, seconds=300, every=0.05):
+def wait_for(condition, seconds=200, every=0.05):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "It did not happen in time."

@@ -35,7 +35,7 @@ def _use(part: str, node: ir.Node) -> Use | None:
     if not is_product and node.op_type not in _LOOKUPS:
         return None
     main = _constant(node.inputs[1 if is_product else 0])
-    tensor = main and main.const_value
+    tensor = main.const_value if main else None
     if main is None or tensor is None or "_cache" in str(main.name) or (len(tensor.shape) < 2 and not is_product):
         return None
     quantized = "block_size" in node.attributes

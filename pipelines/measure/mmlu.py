@@ -10,6 +10,7 @@ from typing import Any
 
 import datasets
 import numpy as np
+import pyarrow as pa
 from lm_eval.api.task import ConfigurableTask
 
 from pipelines import job as jobs
@@ -37,7 +38,9 @@ def open_scorer(job: Job, *, parallel: bool) -> tuple[Scorer, dict[str, str]]:
 
 def _task(subject: str, examples: list[Question], asked: list[Question], shots: int) -> Any:
     def table(questions: list[Question]) -> Any:
-        return datasets.Dataset.from_list([question._asdict() for question in questions])
+        # Without a fingerprint, datasets makes one by pickling, and imports torch to do so.
+        rows = pa.Table.from_pylist([question._asdict() for question in questions])
+        return datasets.Dataset(rows, fingerprint="questions")
 
     config = subjects.task_config(subject)
     if any(len(question.choices) != 4 for question in examples + asked):

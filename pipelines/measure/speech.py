@@ -20,10 +20,10 @@ def _normaliser(job: Job) -> Any:
     from transformers.models.whisper.english_normalizer import BasicTextNormalizer, EnglishTextNormalizer
 
     if job.options["language"] != "en":
-        return BasicTextNormalizer()  # type: ignore[no-untyped-call]
+        return BasicTextNormalizer()
     spellings = job.model("source") / "normalizer.json"
     table = json.loads(spellings.read_text(encoding="utf-8")) if spellings.is_file() else {}
-    return EnglishTextNormalizer(table)  # type: ignore[no-untyped-call]
+    return EnglishTextNormalizer(table)
 
 
 def run(job: Job) -> dict[str, Any]:

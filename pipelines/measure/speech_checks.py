@@ -30,7 +30,7 @@ def reference(job: Job) -> dict[str, Any]:
     model, clip = open_transcriber(job.model()), job.output / "probe.wav"
     soundfile.write(clip, _vowels(), RATE, "PCM_16")
     words = model.tokenizer.encode(_WORDS, add_special_tokens=False).ids
-    probe = {
+    probe: dict[str, Any] = {
         "prompt": model.prompt("en"),
         "tokens": (words * 8)[:128],
         "words": words,

@@ -95,7 +95,7 @@ def _measure(job: Job, load: Callable[[], Any], bytes_per_token: Callable[[Any],
     model = load()
     load_s = time.perf_counter() - started
     lengths = list(dict.fromkeys(min(n, model.context_length - GENERATED) for n in job.options["prompt_lengths"]))
-    timings, samples = [], {}
+    timings, samples = list[Timing](), {}
     for length in lengths:
         timing, samples[length] = _timing(model, length, warm_up=not timings)
         timings.append(timing)

@@ -39,12 +39,12 @@ def run(job: Job) -> dict[str, Any]:
             metric, comma, view = key.partition(",")
             if not comma or metric.endswith("_stderr") or not isinstance(value, int | float):
                 continue
-            error = metrics.get(f"{metric}_stderr,{view}")
+            spread = metrics.get(f"{metric}_stderr,{view}")
             interval = None
             if metric in {"acc", "acc_norm", "exact_match"}:
                 interval = statistics.wilson(round(value * samples), samples)
-            elif isinstance(error, float):
-                interval = (value - statistics.Z * error, value + statistics.Z * error)
+            elif isinstance(spread, float):
+                interval = (value - statistics.Z * spread, value + statistics.Z * spread)
             name = metric if view == "none" else f"{metric} ({view})"
             scores.append(
                 stamp | {"task": task, "metric": name, "value": value, "interval": interval, "samples": samples}

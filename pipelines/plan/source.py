@@ -22,7 +22,7 @@ _LARGEST_GRAPH_BYTES = 50_000_000
 
 def inspect(place: Place, *, trust_remote_code: bool = False, pickles: bool = True) -> Source:
     names = set(place.files)
-    common = {
+    common: dict[str, Any] = {
         "name": place.name,
         "location": place.location,
         "on_hub": place.on_hub,

@@ -190,6 +190,6 @@ def _transfer(
                 0.05 + 0.85 * sent / total,
                 f"Uploading {operation.path_in_repo} ({operation.upload_info.size / 1e6:,.0f} MB)",
             )
-            send = {"additions": [operation], "create_pr": where.pull_request, "free_memory": False}
+            send: Any = {"additions": [operation], "create_pr": where.pull_request, "free_memory": False}
             _retrying(lambda: api.preupload_lfs_files(**options, **send))  # noqa: B023
         sent += operation.upload_info.size

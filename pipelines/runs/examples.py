@@ -37,5 +37,5 @@ def record_as(record: Record, name: str, command: str) -> Path:
     example.id, example.recorded, example.steps = f"example-{name}", Recorded(command=command), []
     path = FOLDER / f"{name}.json"
     FOLDER.mkdir(exist_ok=True)
-    path.write_text(example.model_dump_json(exclude_none=True) + "\n", encoding="utf-8")
+    path.write_text(example.model_dump_json() + "\n", encoding="utf-8")
     return path

@@ -28,7 +28,7 @@ def empty_inputs(model: ir.Model, head_size: int) -> Feeds:
             continue
         width = shape[-1] if isinstance(shape[-1], int) else head_size
         if name.startswith("past"):
-            feeds[name] = np.zeros((1, shape[1], 0, width), dtype.numpy())  # type: ignore[arg-type]
+            feeds[name] = np.zeros((1, int(str(shape[1])), 0, width), dtype.numpy())
         elif name.endswith("_features"):
             feeds[name] = np.zeros((0, width), dtype.numpy())
     return feeds

@@ -32,7 +32,7 @@ def read(value: ir.Value) -> NDArray[Any]:
 
 def dimensions(value: ir.Value) -> tuple[int, ...]:
     assert value.const_value is not None
-    return value.const_value.shape.numpy()
+    return tuple(value.const_value.shape.numpy())
 
 
 class WeightFile:
@@ -46,7 +46,7 @@ class WeightFile:
 
     def add(self, name: str, array: NDArray[Any]) -> ir.Value:
         tensor = self.store(ir.Tensor(np.ascontiguousarray(array), name=name))
-        return ir.Value(name=name, const_value=tensor, shape=tensor.shape, type=ir.TensorType(tensor.dtype))
+        return ir.Value(name=name, const_value=tensor, shape=ir.Shape(array.shape), type=ir.TensorType(tensor.dtype))
 
     def store(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
         if isinstance(tensor, ir.ExternalTensor) and Path(tensor.base_dir) == self.folder:

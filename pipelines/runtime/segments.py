@@ -85,4 +85,4 @@ def _serialize(model: ir.Model, nodes: list[ir.Node], constants: list[Any], feed
         value_info=[ir.to_proto(value) for node in nodes for value in node.outputs if value.name and value.shape],
     )
     opsets = [helper.make_opsetid(domain, version) for domain, version in model.opset_imports.items()]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version).SerializeToString()
+    return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version).SerializeToString())

@@ -25,7 +25,7 @@ class Transcriber(ABC):
     def __init__(self, folder: Path) -> None:
         from tokenizers import Tokenizer
 
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.end: int = self.tokenizer.token_to_id("<|endoftext|>")
         # The English-only models have one token fewer, and take no language or task.
         self._multilingual = json.loads((folder / "config.json").read_text())["vocab_size"] != 51864
@@ -63,7 +63,7 @@ class TorchTranscriber(Transcriber):
         from pipelines.runtime.source_model import best_device
 
         super().__init__(folder)
-        self._features = AutoFeatureExtractor.from_pretrained(folder)  # type: ignore[no-untyped-call]
+        self._features = AutoFeatureExtractor.from_pretrained(folder)
         self.model = AutoModelForSpeechSeq2Seq.from_pretrained(folder, dtype=torch.float32).to(best_device())
         self.model.eval().requires_grad_(False)
         self.stamp = {"ran_on": best_device().type, "hardware": machine.describe(best_device().type)}

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=40_000)
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def visit(browser):
 
     def open_page(url, **options):
         page = browser.new_context(viewport={"width": 1440, "height": 1000}, **options).new_page()
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(40_000)
 
         def watch(route):
             if route.request.url.startswith(("http://127.0.0.1", "file:")):

@@ -1,3 +1,4 @@
+import re
 import zipfile
 
 import numpy as np
@@ -43,7 +44,9 @@ def test_choose_build_compare_and_publish(visit, checkpoint, hub, tmp_path):
         page.close()
         page = visit(server.url)
         tab(page, "Runs")
-        expect(page.get_by_role("heading", name="alice/tiny: done")).to_be_visible(timeout=LONG)
+        heading = page.get_by_role("heading", name=re.compile("alice/tiny: (done|failed)"))
+        heading.wait_for(timeout=LONG)
+        assert heading.inner_text().endswith("done"), page.get_by_label("Log").input_value()
         assert "== Quantize cpu-q4_k_m" in page.get_by_label("Log").input_value()
 
         tab(page, "Compare")
@@ -92,7 +95,7 @@ def test_a_linked_run_its_chat_its_downloads_and_the_offline_report(visit, home,
         tab(page, "Try it")
         page.get_by_label("Message").fill("<b>Hello</b>")
         page.get_by_role("button", name="Send").click()
-        expect(page.locator(".op-rate", has_text="tokens/s on cpu")).to_have_count(2, timeout=LONG)
+        expect(page.locator(".op-rate", has_text="tokens/s on cpu")).to_have_count(2)
         expect(page.locator(".op-user").first).to_have_text("<b>Hello</b>")
 
         tab(page, "Compare")
@@ -122,4 +125,4 @@ def test_a_clip_is_transcribed_by_both_variants(visit, checkpoint, tmp_path):
         with page.expect_file_chooser() as chooser:
             page.get_by_text("Drop Audio Here").click()
         chooser.value.set_files(tmp_path / "clip.wav")
-        expect(page.locator(".op-rate", has_text="real time on cpu")).to_have_count(2, timeout=LONG)
+        expect(page.locator(".op-rate", has_text="real time on cpu")).to_have_count(2)

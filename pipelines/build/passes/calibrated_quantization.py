@@ -74,7 +74,7 @@ class PressCalibratedQuantization(PackagePass):
         budget = self._budget(package, choices)
         known = {}
         if any(len(forms) > 1 for forms in choices.values()):
-            sample = list(text_windows(config.selection_windows, _SELECTION_LENGTH).split(1))
+            sample = list(text_windows(config.selection_windows, _SELECTION_LENGTH)[:, None])
             known = sensitivity.measure(model, matched, sample, config.seed, lambda done: job.progress(0.3 * done))
         losses = {
             matrix: calibrated.predicted_drift(matrix, forms, known[matrix], kernels)
@@ -88,7 +88,7 @@ class PressCalibratedQuantization(PackagePass):
         formats = allocation.cheapest(costed, budget)
 
         tokens = text_windows(config.windows, config.window_length)
-        batches = list(tokens.split(max(1, _BATCH_TOKENS // tokens.shape[1])))
+        batches = list(torch.split(tokens, max(1, _BATCH_TOKENS // tokens.shape[1])))
         left = dict.fromkeys(found)
         for matrix, quantized in calibrated.layer_by_layer(
             model, matched, formats, batches, kernels, lambda done: job.progress(0.3 + 0.65 * done)

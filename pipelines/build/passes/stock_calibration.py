@@ -27,7 +27,7 @@ def _reading_from_file(module: str, model: Any, config: Any) -> Any:
         remote = bool(model.get_load_kwargs().get("trust_remote_code"))
         tokenizer = load_tokenizer(handlers.checkpoint_folder(model.model_name_or_path), trust_remote_code=remote)
         text = Path(config.calibration).read_text(encoding="utf-8")
-        rows = torch.tensor(windows(tokenizer, text, config.windows, config.window_length, spread=True)).split(1)
+        rows = torch.tensor(windows(tokenizer, text, config.windows, config.window_length, spread=True))[:, None]
         return [{"input_ids": row, "attention_mask": torch.ones_like(row)} for row in rows]
 
     return patch(f"olive.passes.pytorch.{module}.get_calibration_dataset", dataset)

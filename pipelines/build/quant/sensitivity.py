@@ -29,7 +29,9 @@ def measure(
     model: Any, matched: dict[Matrix, list[Piece]], batches: list[Tensor], seed: int, report: Callable[[float], None]
 ) -> dict[Matrix, Sensitivity]:
     device = batches[0].device
-    found = {m: Sensitivity(*(torch.zeros(n, device=device) for n in m.shape)) for m in matched}
+    found = {
+        m: Sensitivity(torch.zeros(m.shape[0], device=device), torch.zeros(m.shape[1], device=device)) for m in matched
+    }
     generator = torch.Generator(device).manual_seed(seed)
     layers = decoder_layers(model)
 
@@ -65,7 +67,7 @@ def measure(
         for index, layer in enumerate(layers):
             states.append(stream.through(layer, index, states[-1]))
         head = model.get_output_embeddings()
-        parts = states.pop().split(_HEAD_TOKENS, dim=1)
+        parts = torch.split(states.pop(), _HEAD_TOKENS, dim=1)
         gradient = torch.cat([backward(head, sampled_loss, part, None) for part in parts], dim=1)
         for index in reversed(range(len(layers))):
             layer = layers[index]

@@ -30,19 +30,18 @@ lint: $(VENV)/.tools
 
 .PRECIOUS: %/bin/python
 
-# Compiling every module of every package would double the time; Python compiles those it uses.
 $(VENV)/.product: requirements.txt | $(BIN)/python
-	$(BIN)/python -m pip install --no-compile -r requirements.txt
+	$(BIN)/python -m pip install -r requirements.txt
 	touch $@
 
 $(VENV)/.tools: requirements.txt pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --no-compile -e '.[dev,ray]'
+	$(BIN)/python -m pip install -e '.[dev,ray]'
 	touch $@ $(VENV)/.product
 
 .venv-cuda/.product: requirements.txt | .venv-cuda/bin/python
 	sed -e 's/^onnxruntime==/onnxruntime-gpu[cuda,cudnn]==/' -e 's/^onnxruntime-genai==/onnxruntime-genai-cuda==/' \
 		-e '/^onnxruntime-ep-webgpu/d' requirements.txt > .venv-cuda/requirements.txt
-	.venv-cuda/bin/python -m pip install --no-compile -r .venv-cuda/requirements.txt
+	.venv-cuda/bin/python -m pip install -r .venv-cuda/requirements.txt
 	touch $@
 
 # One on PATH, else Playwright's own, else the system's package.

@@ -1,6 +1,7 @@
 """The command line. A command's module is imported only when it runs, so that each starts quickly."""
 
 import importlib
+import io
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
@@ -140,6 +141,8 @@ def build_parser() -> ArgumentParser:
 
 def main(argv: Sequence[str], serve: Callable[[Namespace], int]) -> int:
     privacy.disable_telemetry()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal in an ASCII locale can't show every name.
+        sys.stdout.reconfigure(errors="replace")
     if not argv or (argv[0].startswith("-") and argv[0] not in {"-h", "--help", "--version"}):
         argv = ["serve", *argv]
     arguments = build_parser().parse_args(argv)

@@ -42,7 +42,7 @@ def list_runs(arguments: Namespace) -> int:
     store = Store()
     summaries = store.summaries()
     if arguments.json:
-        print(f"[{','.join(store.load(summary.id).model_dump_json() for summary in summaries)}]")
+        print(f"[{','.join(store.load(summary.id).model_dump_json(ensure_ascii=True) for summary in summaries)}]")
     elif summaries:
         rows = [[s.id, s.created[:16].replace("T", " "), s.status, s.model, s.variants] for s in summaries]
         print(tables.Table("Runs", ["Run", "Started (UTC)", "Status", "Model", "Variants"], rows).text())

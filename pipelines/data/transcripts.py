@@ -76,4 +76,7 @@ def read(folder: Path) -> list[tuple[Path, str]]:
             raise Refused(f"{clip.name} {problem}; put the right one in {clip.stem}.txt beside it.")
         return nearest[0]
 
-    return [(clip, transcript(clip)) for clip in clips]
+    pairs = [(clip, transcript(clip)) for clip in clips]
+    if not any(text for _, text in pairs):
+        raise Refused(f"Every transcript in {folder.name} is empty; fill them in.")
+    return pairs

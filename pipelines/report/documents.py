@@ -98,6 +98,6 @@ def render(form: str, records: Sequence[Record], flips: Table | None = None) -> 
         case "md":
             return as_markdown(records)
         case "json":
-            texts = [record.model_dump_json(indent=1) for record in records]
+            texts = [record.model_dump_json(indent=1, ensure_ascii=True) for record in records]
             return texts[0] if len(texts) == 1 else f"[{','.join(texts)}]"
     raise Refused(f"A report can't be written as '{form}'; end the file's name with .html, .csv, .json or .md.")

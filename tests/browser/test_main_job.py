@@ -44,7 +44,7 @@ def test_choose_build_compare_and_publish(visit, checkpoint, hub, tmp_path):
         page.close()
         page = visit(server.url)
         tab(page, "Runs")
-        heading = page.get_by_role("heading", name=re.compile("alice/tiny: (done|failed)"))
+        heading = page.get_by_role("heading", name=re.compile("tiny: (done|failed)"))
         heading.wait_for(timeout=LONG)
         assert heading.inner_text().endswith("done"), page.get_by_label("Log").input_value()
         assert "== Quantize cpu-q4_k_m" in page.get_by_label("Log").input_value()

@@ -8,6 +8,7 @@ from gradio.events import api
 from components.desk import Desk
 from components.view import explained
 from pipelines.report import words
+from pipelines.runs import examples
 from pipelines.spec import DEFAULT_QUESTIONS, RunSpec
 
 
@@ -44,8 +45,8 @@ def add(desk: Desk) -> None:
 
     @explained
     def result(request: gr.Request, run: str) -> dict[str, Any]:
-        """The run's result record."""
-        return desk.shown(desk.record(desk.gate.visitor(request), run)).model_dump(mode="json")
+        """The run's result record, without the server's paths: the client would take a `path` for a file to fetch."""
+        return examples.portable(desk.record(desk.gate.visitor(request), run)).model_dump(mode="json")
 
     for endpoint in (submit, status, result):
         api(endpoint, api_name=endpoint.__name__, concurrency_limit=None)

@@ -56,8 +56,10 @@ def serve(host: str | None, port: int | None, *, open_browser: bool = False) -> 
     shared = visitors.on_space() or not is_loopback(host) or os.environ.get("OLIVE_PRESS_SHARED") == "1"
     desk = Desk(Store(), shared=shared)
     stop = threading.Event()
+    blocks = Page(desk).blocks
+    blocks.space_id = None  # With it, Gradio adds a header that fetches from Google Fonts and the Hub.
     try:
-        _, url, _ = Page(desk).blocks.launch(
+        _, url, _ = blocks.launch(
             server_name=host,
             server_port=port,
             inbrowser=open_browser,

@@ -90,7 +90,7 @@ class Supervisor:
         """Results are rebuilt from the stages every time, so that none outlives a change of source or toolchain."""
         record = self._record
         shelf.discard(self._store.home / "tmp" / record.id)
-        record.status, record.error, record.pytorch = "running", None, []
+        record.status, record.error, record.pytorch, record.recommendation = "running", None, [], None
         record.versions, record.hardware = machine.versions(), machine.hardware()
         record.baseline = Result(**record.baseline.model_dump(include={"backend", "precision", "size_bytes"}))
         record.variants = [

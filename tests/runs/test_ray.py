@@ -19,7 +19,7 @@ from ray.cluster_utils import Cluster
 
 small = {"node_ip_address": "127.0.0.1", "object_store_memory": 80_000_000, "memory": 4_000_000_000}
 head = {"num_cpus": 0, "include_dashboard": True, "dashboard_host": "127.0.0.1", "dashboard_port": int(sys.argv[1])}
-cluster = Cluster(initialize_head=True, head_node_args=small | head | {"temp_dir": sys.argv[2]})
+cluster = Cluster(initialize_head=True, head_node_args=small | head)
 for _ in range(2):
     cluster.add_node(num_cpus=1, dashboard_agent_listen_port=0, **small)
 print("ready", flush=True)
@@ -36,8 +36,8 @@ def cluster():
         # Even with usage statistics off, the dashboard asks the clouds' metadata addresses where it is,
         # unless it finds a cluster config in the home folder.
         Path(folder, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-        quiet["HOME"] = folder
-        command = [sys.executable, "-c", CLUSTER, str(port), folder]
+        quiet |= {"HOME": folder, "RAY_TMPDIR": folder}
+        command = [sys.executable, "-c", CLUSTER, str(port)]
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | quiet, text=True
         ) as process:

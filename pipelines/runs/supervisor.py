@@ -170,7 +170,7 @@ class Supervisor:
         """The stage's outcome, computing it and what it needs unless someone already has."""
         finished = functools.partial(shelf.current, self._store.home / "stages", stage)
         if stage.key not in self._steps:  # It was whole when the run began, or not needed.
-            self._steps[stage.key] = Step(key=stage.key, label=stage.label)
+            self._steps[stage.key] = Step(key=stage.key, label=stage.label, reused=True)
             self._record.steps.append(self._steps[stage.key])
         step, lock = self._steps[stage.key], self._store.lock(stage.key)
         if finished() is None:

@@ -23,6 +23,8 @@ def main() -> None:
                 Needs(outcome["peak_memory_bytes"], storage.size_of(store.home / "stages" / key), outcome["seconds"])
                 for key, outcome in found.items()
             )
+            memos = {stage.inputs["memo"] for stage in chain.values() if "memo" in stage.inputs}
+            took = sizing.total([took, *(Needs(0, storage.size_of(store.home / memo), 0) for memo in memos)])
             card.target(f"{name}: memory", said.memory_bytes / took.memory_bytes, at_least=0.7, at_most=1.3)
             if took.disk_bytes > 1e7:
                 card.target(f"{name}: disk", said.disk_bytes / took.disk_bytes, at_least=0.7, at_most=1.3)

@@ -62,6 +62,9 @@ def run(job: Job) -> dict[str, Any]:
     else:
         workflow["input_model"]["model_path"] = str(start)
     workflow |= {"output_dir": str(output), "cache_dir": str(job.scratch / "olive"), "log_severity_level": 1}
+    for step in workflow["passes"].values():
+        if step["type"] == "PressCalibratedQuantization":
+            step["memo"] = str(job.inputs["memo"])
     config = package_config()
     _check_options(workflow["passes"], config)
     output.mkdir()

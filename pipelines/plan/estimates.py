@@ -74,7 +74,7 @@ class Estimator:
         for step in stage.options["workflow"]["passes"].values():
             step_memory, step_seconds = self._pass(step)
             memory, seconds = max(memory, _OLIVE_BYTES + step_memory), seconds + step_seconds
-        return memory, size, seconds
+        return memory, size + 0.55 * self._weights * ("memo" in stage.inputs), seconds
 
     def _pass(self, step: dict[str, Any]) -> tuple[float, float]:
         kind, weights, source = step["type"], self._weights, self._record.source

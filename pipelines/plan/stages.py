@@ -103,7 +103,9 @@ class _Planner:
         assert result.workflow is not None
         text = json.dumps(passes)
         files: dict[str, Stage | str] = {"calibration": self._data("calibration")} if "$calibration" in text else {}
-        files |= {"source": self.origin} if "$source" in text else {}
+        if "$source" in text:
+            shared = fingerprint([self.origin.key, files["calibration"], machine.versions()])
+            files |= {"source": self.origin, "memo": f"answers/calibration-{shared}"}
         return Stage("olive", label, {"workflow": result.workflow | {"passes": passes}}, files | inputs, precision)
 
     def _export(self, result: Result, step: dict[str, Any], checkpoint: Stage) -> Stage:

@@ -107,6 +107,14 @@ def test_existing_onnx_is_measured_as_it_is_or_quantized_again(checkpoint, bench
     assert all(0 < variant.drift.kl < 0.1 for variant in again.variants)
 
 
+def test_backends_share_their_calibration(checkpoint, bench, monkeypatch):
+    on_cpu = bench.run(checkpoint("qwen3"), precision="int4", seed=1).variants[0]
+    for work in ("sensitivity._backpropagate", "calibrated.gptq"):
+        monkeypatch.delattr(f"pipelines.build.quant.{work}")
+    on_cuda = bench.run(checkpoint("qwen3"), backend="cuda", precision="int4", seed=1).variants[0]
+    assert on_cuda.layers == on_cpu.layers
+
+
 def test_the_torch_device_is_logged(checkpoint, bench, caplog):
     import logging
 

@@ -13,7 +13,7 @@ from pipelines.report import verdicts
 from pipelines.runtime import providers
 from pipelines.runtime.genai import GenaiModel
 from pipelines.runtime.tokenizer import load_tokenizer
-from tests import tiny
+from tests import product, tiny
 
 
 def test_drift_is_what_its_definition_says(checkpoint, bench):
@@ -67,3 +67,13 @@ def test_repetition_is_judged_against_the_baseline():
     assert verdicts.repeats_more(looping, fluent)
     assert verdicts.repeats_more(stuck, fluent)
     assert not verdicts.repeats_more(looping, looping)
+
+
+@pytest.mark.slow
+def test_the_pytorch_reference_rows(checkpoint, tmp_path):
+    options = ["--precision", "fp32", "--measure", "pytorch", "--prompt-lengths", "8", "--json"]
+    rows = product.record(product.cli(tmp_path, "run", checkpoint("llama"), *options))["pytorch"]
+    assert [(row["name"], row["error"]) for row in rows] == [
+        (f"PyTorch {precision}, {mode}", None) for precision in ("bf16", "int8") for mode in ("eager", "compiled")
+    ]
+    assert rows[2]["speed"]["bytes_per_token"] < 0.6 * rows[0]["speed"]["bytes_per_token"]

@@ -94,15 +94,15 @@ def test_a_kill_in_every_stage_then_resume_gives_the_same_scores(finished, check
     )
 
 
-def test_running_out_of_memory(home, checkpoint):
-    process = product.start(home, "run", checkpoint("llama"), *QUICK)
-    worker = worker_of(home, "olive")
-    product.wait_for(lambda: "Running pass" in (Path(worker.cmdline()[-1]) / "log.txt").read_text(), every=0.005)
-    worker.rlimit(resource.RLIMIT_DATA, (1 << 20, 1 << 20))
-    variant = product.record(product.finish(process))["variants"][0]
-    assert variant["status"] == "failed"
-    assert "memory" in variant["error"]
-    assert_tidy(home)
+def test_running_out_of_memory(checkpoint, tmp_path):
+    """RoPE tables for this many positions take terabytes. The limit keeps the system from even trying."""
+    source = shutil.copytree(checkpoint("llama"), tmp_path / "endless")
+    config = json.loads((source / "config.json").read_text()) | {"max_position_embeddings": 2**40}
+    (source / "config.json").write_text(json.dumps(config))
+    process = product.start(tmp_path / "home", "run", source, *QUICK, "--force")
+    resource.prlimit(process.pid, resource.RLIMIT_DATA, (8 << 30, 8 << 30))
+    assert "ran out of memory" in product.record(product.finish(process))["variants"][0]["error"]
+    assert_tidy(tmp_path / "home")
 
 
 def test_a_hung_stage_is_stopped(home, checkpoint):

@@ -13,6 +13,7 @@ from pipelines.build.passes.package_pass import PackagePass, logger, stays_wide
 from pipelines.build.quant import allocation, calibrated, calibration, rewrite, sensitivity
 from pipelines.build.quant.blocks import Format, Kernels, as_tensor, largest, quantize
 from pipelines.build.quant.matrices import Matrix
+from pipelines.build.quant.memo import Memo
 from pipelines.runtime import source_model
 from pipelines.runtime.package import Package, WeightFile
 from pipelines.runtime.tokenizer import load_tokenizer, windows
@@ -45,6 +46,9 @@ class PressCalibratedQuantization(PackagePass):
             "window_length": option(int, 512, "Tokens per window."),
             "selection_windows": option(int, 4, "Windows of 512 tokens for measuring sensitivity."),
             "seed": option(int, 0, "Seeds the tokens drawn to measure sensitivity."),
+            "memo": option(
+                str | None, None, "A folder in which builds of this source and text share their calibration."
+            ),
             "trust_remote_code": option(bool, False, "Run the source's own Python code."),
         }
 
@@ -72,10 +76,13 @@ class PressCalibratedQuantization(PackagePass):
             matrix: self._formats(matrix, matrix in matched, len(calibration.decoder_layers(model))) for matrix in found
         }
         budget = self._budget(package, choices)
-        known = {}
+        known, shared = {}, Path(config.memo) if config.memo else None
         if any(len(forms) > 1 for forms in choices.values()):
             sample = list(text_windows(config.selection_windows, _SELECTION_LENGTH)[:, None])
-            known = sensitivity.measure(model, matched, sample, config.seed, lambda done: job.progress(0.3 * done))
+            memo = Memo(shared, config.selection_windows, config.seed)
+            known = sensitivity.measure(
+                model, matched, sample, config.seed, memo, lambda done: job.progress(0.3 * done)
+            )
         losses = {
             matrix: calibrated.predicted_drift(matrix, forms, known[matrix], kernels)
             if len(forms) > 1
@@ -89,9 +96,9 @@ class PressCalibratedQuantization(PackagePass):
 
         tokens = text_windows(config.windows, config.window_length)
         batches = list(torch.split(tokens, max(1, _BATCH_TOKENS // tokens.shape[1])))
-        left = dict.fromkeys(found)
+        left, memo = dict.fromkeys(found), Memo(shared, config.windows, config.window_length)
         for matrix, quantized in calibrated.layer_by_layer(
-            model, matched, formats, batches, kernels, lambda done: job.progress(0.3 + 0.65 * done)
+            model, matched, formats, batches, kernels, memo, lambda done: job.progress(0.3 + 0.65 * done)
         ):
             rewrite.as_blocks(matrix, quantized, weights)
             del left[matrix]

@@ -13,6 +13,7 @@ from pipelines.build.quant.blocks import Format, Kernels, Quantized, as_tensor, 
 from pipelines.build.quant.calibration import Piece, Stream, decoder_layers, watching, within
 from pipelines.build.quant.gptq import Factor, Moments, gptq
 from pipelines.build.quant.matrices import Matrix
+from pipelines.build.quant.memo import Memo
 from pipelines.build.quant.sensitivity import Sensitivity
 
 logger = logging.getLogger("olive.press")
@@ -61,10 +62,18 @@ def layer_by_layer(
     formats: dict[Matrix, Format],
     batches: list[Tensor],
     kernels: Kernels,
+    memo: Memo,
     report: Callable[[float], None],
 ) -> Iterator[tuple[Matrix, Quantized]]:
     """GPTQ for the matrices of `matched` that have fewer than 8 bits; at 8 it gains nothing measurable."""
     narrow = {matrix: pieces for matrix, pieces in matched.items() if formats[matrix].bits < 8}
+    for matrix in list(narrow):
+        if known := memo.get(matrix.name, matrix.shape, formats[matrix], device=kernels.device):
+            del narrow[matrix]
+            yield matrix, Quantized(formats[matrix], *known)
+    if not narrow:
+        logger.info("GPTQ: nothing is left to calibrate")
+        return
     streams = [Stream.start(model, tokens) for tokens in batches]
     layers = decoder_layers(model)
     for index, layer in enumerate(layers):
@@ -84,6 +93,10 @@ def layer_by_layer(
         for moments, group in groups.items():
             factor = Factor.of(moments)
             for matrix in group:
-                yield matrix, gptq(as_tensor(matrix.load()), factor, formats[matrix], kernels, name=matrix.name)
+                # From the source and not the export, so that the result is the same for every backend.
+                weights = torch.cat([piece.module.weight[piece.module_rows] for piece in members[matrix]])
+                made = gptq(weights, factor, formats[matrix], kernels, name=matrix.name)
+                memo.put(matrix.name, matrix.shape, made.format, tensors=[made.codes, made.scales, made.zeros])
+                yield matrix, made
         logger.info("GPTQ: layer %d of %d", index + 1, len(layers))
         report((index + 1) / len(layers))

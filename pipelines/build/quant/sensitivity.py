@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from pipelines.build.quant.calibration import Piece, Stream, decoder_layers, logits_of, watching, within
 from pipelines.build.quant.matrices import Matrix
+from pipelines.build.quant.memo import Memo
 
 _HEAD_TOKENS = 256  # Bounds the logits held at once.
 
@@ -26,6 +27,26 @@ class Sensitivity:
 
 
 def measure(
+    model: Any,
+    matched: dict[Matrix, list[Piece]],
+    batches: list[Tensor],
+    seed: int,
+    memo: Memo,
+    report: Callable[[float], None],
+) -> dict[Matrix, Sensitivity]:
+    key = [(matrix.name, matrix.shape) for matrix in matched]
+    if known := memo.get(key, device=batches[0].device):
+        triples = zip(matched, known[0::3], known[1::3], known[2::3], strict=True)
+        return {matrix: Sensitivity(rows, inputs, int(tokens)) for matrix, rows, inputs, tokens in triples}
+    found = _backpropagate(model, matched, batches, seed, report)
+    memo.put(
+        key,
+        tensors=[part for entry in found.values() for part in (entry.rows, entry.inputs, torch.tensor(entry.tokens))],
+    )
+    return found
+
+
+def _backpropagate(
     model: Any, matched: dict[Matrix, list[Piece]], batches: list[Tensor], seed: int, report: Callable[[float], None]
 ) -> dict[Matrix, Sensitivity]:
     device = batches[0].device

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from pipelines import machine
 from pipelines.build import handlers
 from pipelines.build.passes import package_config
 from pipelines.errors import Failed
@@ -61,6 +62,9 @@ def run(job: Job) -> dict[str, Any]:
         workflow["input_model"] = handlers.model_config(start)
     else:
         workflow["input_model"]["model_path"] = str(start)
+        if not machine.gpus() and any("calibration" in step for step in workflow["passes"].values()):
+            # Olive would calibrate in the checkpoint's bf16, which most CPUs emulate several times more slowly.
+            workflow["input_model"].setdefault("load_kwargs", {})["torch_dtype"] = "float32"
     workflow |= {"output_dir": str(output), "cache_dir": str(job.scratch / "olive"), "log_severity_level": 1}
     for step in workflow["passes"].values():
         if step["type"] == "PressCalibratedQuantization":

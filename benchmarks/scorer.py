@@ -90,7 +90,7 @@ def memory(card: Scorecard, data: Path) -> None:
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--mmlu", type=Path, required=True)
-    parser.add_argument("--subjects", default="global_facts,medical_genetics")
+    parser.add_argument("--subjects", default="medical_genetics")
     parser.add_argument("--precision", default="q4_k_m")
     arguments, card = parser.parse_args(), Scorecard()
     race(card, arguments.mmlu, arguments.subjects.split(","), arguments.precision)

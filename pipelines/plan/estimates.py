@@ -137,5 +137,5 @@ class Estimator:
                 clips = min(options["clips"], self._record.data["audio"].available or options["clips"])
                 return loaded + _TORCH_BYTES, 0, _TORCH_S + opening + self._compute_s(900 * (clips + 10))
             case "audio":
-                return 1e9, options["clips"] * _CLIP_S * 32_000, 3.0
+                return _ONNX_BYTES if "listing" in stage.inputs else 1e9, options["clips"] * _CLIP_S * 32_000, 3.0
         return 1.2e9, 0, 3.0

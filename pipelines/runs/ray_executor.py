@@ -49,6 +49,7 @@ def connect(address: str) -> tuple[Any, list[dict[str, float]]]:
     """A client, and each living node's resources."""
     privacy.disable_telemetry()
     try:
+        from ray.exceptions import AuthenticationError
         from ray.job_submission import JobSubmissionClient
         from ray.util.state import list_nodes
     except ImportError:
@@ -59,6 +60,10 @@ def connect(address: str) -> tuple[Any, list[dict[str, float]]]:
     try:
         client = JobSubmissionClient(address)
         nodes = list_nodes(address=address, filters=[("state", "=", "ALIVE")], limit=10_000)
+    except AuthenticationError:
+        raise Refused(
+            f"The Ray cluster at {address} wants its token; set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN."
+        ) from None
     except Exception as error:  # Ray raises several unrelated types for "nobody is there".
         raise Refused(
             f"No Ray cluster answers at {address} ({type(error).__name__}); give its dashboard's address."

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -29,9 +30,11 @@ cluster.shutdown()
 
 
 @pytest.fixture
-def cluster():
+def cluster(monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
     port = product.free_port()
-    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "disabled"}
+    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     with tempfile.TemporaryDirectory(prefix="ray") as folder:  # A socket's path must be short.
         # Even with usage statistics off, the dashboard asks the clouds' metadata addresses where it is,
         # unless it finds a cluster config in the home folder.
@@ -64,7 +67,9 @@ def test_a_matrix_scores_as_it_does_locally_and_survives_a_killed_job(cluster, f
         "--address",
     ]
     process = product.start(tmp_path, "run", checkpoint("llama"), *options, cluster)
-    product.wait_for(lambda: product.workers(tmp_path, "olive") or process.poll())[0].kill()
+    product.wait_for(lambda: product.workers(tmp_path, "olive") or process.poll())
+    for worker in product.workers(tmp_path, "olive"):
+        worker.kill()
     done = product.finish(process)
 
     assert done.returncode == 0, done.stderr

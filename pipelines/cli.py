@@ -62,10 +62,11 @@ def _add_run_options(parser: ArgumentParser) -> None:
     for title, options in _RUN_OPTIONS.items():
         group = parser.add_argument_group(title)
         for flag, (placeholder, text) in options.items():
-            kind: dict[str, Any] = (
-                {"metavar": placeholder} if placeholder else {"action": "store_true", "default": None}
-            )
-            group.add_argument(flag, help=text, **kind | ({"action": "append"} if placeholder == "LIST" else {}))
+            if placeholder:
+                action = "append" if placeholder == "LIST" else "store"
+                group.add_argument(flag, help=text, metavar=placeholder, action=action)
+            else:
+                group.add_argument(flag, help=text, action="store_true", default=None)
 
 
 def _command(

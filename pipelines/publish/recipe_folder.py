@@ -62,7 +62,7 @@ def files(store: Store, record: Record) -> dict[str, str]:
     stem = "".join(character if character.isalnum() or character in "._-" else "_" for character in root)
     baseline = recipes.wrap(record.spec, record.source, "cpu", {})
     baseline["input_model"]["model_path"] = record.source.location
-    found = {}
+    found: dict[str, str] = {}
     for folder in ("baseline", *dict.fromkeys(variant.backend for variant in built)):
         results = [variant for variant in built if variant.backend == folder]
         workflows = {f"{stem}_{folder}_{v.precision}.json": _standalone(record, v) for v in results}

@@ -84,15 +84,14 @@ def _by_build(
         return None
     figure = _figure(title, axis, height=max(_HEIGHT - 60, 120 + 30 * len(found)))
     for entry, value in found:
-        common = {"x": [value[0]], "y": [escape(entry.label)], "name": escape(entry.label)}
+        label = escape(entry.label)
+        common = {"x": [value[0]], "y": [label], "name": label}
         if bars:
             figure.add_bar(
                 **common, orientation="h", marker_color=colour(entry), error_x=_errors([value], _INK), width=0.6
             )
             edge = value[1][1] if value[1] else value[0]
-            figure.add_annotation(
-                x=edge, y=common["y"][0], text=words.rate(value[0]), showarrow=False, xanchor="left", xshift=4
-            )  # type: ignore[index]
+            figure.add_annotation(x=edge, y=label, text=words.rate(value[0]), showarrow=False, xanchor="left", xshift=4)
         else:
             figure.add_scatter(**common, mode="markers", marker=_marker(entry), error_x=_errors([value], colour(entry)))
     return figure.update_yaxes(range=[len(found) - 0.5, -0.5], type="category", showgrid=not bars, ticksuffix=" ")

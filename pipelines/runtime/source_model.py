@@ -82,11 +82,11 @@ class _Product(torch.autograd.Function):
         context.weight = weight
         if weight.dtype == torch.float32 and weight.device == inputs.device:
             return linear(inputs, weight)
-        return torch.cat([linear(inputs, part.to(inputs)) for part in weight.split(_Product._ROWS)], dim=-1)
+        return torch.cat([linear(inputs, part.to(inputs)) for part in torch.split(weight, _Product._ROWS)], dim=-1)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
-        pairs = zip(gradient.split(_Product._ROWS, dim=-1), context.weight.split(_Product._ROWS), strict=True)
+        pairs = zip(torch.split(gradient, _Product._ROWS, dim=-1), context.weight.split(_Product._ROWS), strict=True)
         return sum(part @ rows.to(gradient) for part, rows in pairs), None
 
 

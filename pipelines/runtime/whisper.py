@@ -26,7 +26,7 @@ class Transcriber(ABC):
         from tokenizers import Tokenizer
 
         self.tokenizer: Any = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self.end: int = self.tokenizer.token_to_id("<|endoftext|>")
+        self.end: int = self.tokenizer.get_vocab()["<|endoftext|>"]
         # The English-only models have one token fewer, and take no language or task.
         self._multilingual = json.loads((folder / "config.json").read_text())["vocab_size"] != 51864
 

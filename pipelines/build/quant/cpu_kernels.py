@@ -5,7 +5,8 @@ of its own and nothing is summed across lanes. They release the GIL and the call
 threads: Numba's own pool would compete with torch's.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import njit
@@ -14,7 +15,13 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 _TILE = 64
 _F = np.float32
-_jit = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "nnan", "ninf", "nsz"})
+_Kernel = TypeVar("_Kernel", bound=Callable[..., None])
+
+
+def _jit(kernel: _Kernel) -> _Kernel:
+    fastmath = {"contract", "nnan", "ninf", "nsz"}
+    compiled: _Kernel = njit(nogil=True, cache=True, error_model="numpy", fastmath=fastmath)(kernel)
+    return compiled
 
 
 @_jit

@@ -28,7 +28,8 @@ WORKFLOW = {
 def test_a_workflow_runs_on_another_model(checkpoint, bench):
     record = bench.run(checkpoint("llama-untied"), workflow=WORKFLOW)
     assert record.variants[0].name == "cpu-imported"
-    assert {layer.block for layer in record.variants[0].layers if layer.bits == 4} == {128}
+    blocks = {("lm_head" in layer.name, layer.block) for layer in record.variants[0].layers if layer.bits == 4}
+    assert blocks == {(False, 128), (True, 32)}  # The workflow leaves the head to the exporter.
     assert [note.split()[0] for note in record.notes] == ["Group", "TieWordEmbeddings"]
 
 

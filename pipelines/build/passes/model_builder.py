@@ -31,7 +31,7 @@ class PressModelBuilder(ModelBuilder):  # type: ignore[misc]
     def _run_for_config(self, model: Any, config: Any, output_model_path: str) -> Any:
         from onnxruntime_genai.models import builder
 
-        from pipelines.build.repairs import genai_options, lazy_weights, olmo3
+        from pipelines.build.repairs import genai_options, lazy_weights, olmo3, whisper_depths
         from pipelines.build.repairs.layer_attention import LayerAttention
 
         model = handlers.with_local_checkpoint(model)
@@ -47,6 +47,7 @@ class PressModelBuilder(ModelBuilder):  # type: ignore[misc]
         with ExitStack() as stack:
             stack.enter_context(patch.object(builder, "create_model", genai_options.create_model))
             stack.enter_context(patch.object(builder.Model, "make_initializer", lazy_weights.make_initializer))
+            stack.enter_context(patch.object(whisper_depths.whisper, "WhisperEncoder", whisper_depths.WhisperEncoder))
             for name, base in classes.items():
                 stack.enter_context(patch.object(builder, name, type(name, (LayerAttention, base), {})))
             output = super()._run_for_config(model, config, output_model_path)

@@ -1,6 +1,7 @@
 """The dashboard from an empty store and cache: start-up, the default run, memory; then 1,000 runs and 20 pages."""
 
 import json
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,20 +18,34 @@ from tests import product
 PAGES, TICKS, TICK_S = 20, 12, 1.5
 
 
-def open_page(url: str, number: int, tick: int) -> list[float]:
-    """What a tab does: fetch the page, then ask for updates on a timer. Returns how long each answer took."""
-    waits, session = [], f"page{number}"
+def open_page(url: str, number: int, events: dict[str, int], building: str) -> list[float]:
+    """What a tab does: fetch the page, fill it, then ask for updates on a timer. Returns how long each answer took.
+
+    Every page opens on a finished comparison, and half of them then turn to the build.
+    """
+    waits, session = [], {"session_hash": f"page{number}"}
     time.sleep(number * 0.5)
     with httpx.Client(base_url=url, timeout=60) as client:
-        waits.append(client.get("/").elapsed.total_seconds())
-        for _ in range(TICKS):
+
+        def ask(event: str, *values: str) -> None:
             started = time.perf_counter()
-            client.post("/gradio_api/queue/join", json={"data": [None], "fn_index": tick, "session_hash": session})
-            with client.stream("GET", "/gradio_api/queue/data", params={"session_hash": session}) as events:
-                done = next(line for line in events.iter_lines() if "process_completed" in line)
+            client.post("/gradio_api/queue/join", json={"data": [None, *values], "fn_index": events[event]} | session)
+            with client.stream("GET", "/gradio_api/queue/data", params=session) as lines:
+                done = next(line for line in lines.iter_lines() if "process_completed" in line)
             waits.append(time.perf_counter() - started)
-            assert json.loads(done.removeprefix("data:"))["success"], done
+            answer = json.loads(done.removeprefix("data:"))
+            assert answer["success"], done
+            if answer["output"]["changed_state_ids"]:
+                ask("refresh")
+
+        waits.append(client.get("/").elapsed.total_seconds())
+        ask("refresh")
+        for tick in range(TICKS):
             time.sleep(TICK_S)
+            if number % 2 and tick == TICKS // 2:
+                ask("choose", building)
+                ask("refresh")
+            ask("tick")
     return waits
 
 
@@ -48,19 +63,18 @@ def main() -> None:
             record = store.load(run)
             assert record.status == "done", record.error
             card.target("Minutes for the default run", (time.perf_counter() - started) / 60, at_most=6)
-            card.note("Its answer", record.recommendation.reason)
+            card.note("Its answer", record.recommendation.variant)
+            print(*(f"{step.elapsed_s:4.0f} s  {step.label}" for step in record.steps), sep="\n", file=sys.stderr)
 
             for number in range(1000):
                 store.add(record.model_copy(update={"id": f"copy-{number}"}), {})
-            client.predict(SMALL, precision="int4", measure="none", api_name="/submit")
+            building = client.predict(SMALL, precision="int4", measure="none", api_name="/submit")
             product.wait_for(lambda: product.workers(home, "olive"))
-            store.add(record.model_copy(update={"id": "newest"}), {})  # So that every page opens on a full comparison.
-            events = httpx.get(f"{server.url}/config").json()["dependencies"]
-            tick = next(event["id"] for event in events if event["api_name"] == "tick")
+            store.add(record.model_copy(update={"id": "newest"}), {})
+            events = {e["api_name"]: e["id"] for e in httpx.get(f"{server.url}/config").json()["dependencies"]}
             with ThreadPoolExecutor(PAGES) as pool:
-                waits = sorted(
-                    wait for page in pool.map(lambda n: open_page(server.url, n, tick), range(PAGES)) for wait in page
-                )
+                pages = pool.map(lambda number: open_page(server.url, number, events, building), range(PAGES))
+                waits = sorted(wait for page in pages for wait in page)
             assert store.active(), "The build ended too early to count."
             card.note("Median answer with 1,000 runs, 20 pages and a build", f"{waits[len(waits) // 2]:.2f} s")
             card.target("Slowest answer, seconds", waits[-1], at_most=1)

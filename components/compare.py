@@ -1,6 +1,7 @@
 """The Compare tab: the answer first, then the figures, then the evidence."""
 
 import json
+import threading
 from contextlib import suppress
 from html import escape
 from typing import Any
@@ -14,7 +15,7 @@ from components.visitors import Visitor
 from pipelines.errors import Refused
 from pipelines.record import ACTIVE, Record
 from pipelines.report import documents, figures, panels, tables, verdicts
-from pipelines.runs import service
+from pipelines.runs import examples, service
 from pipelines.spec import RunSpec
 
 _PLOTS = 15
@@ -37,10 +38,17 @@ def _links(record: Record, others: list[Record]) -> str:
     )
 
 
+def outline(record: Record) -> Any:
+    """It changes when there is something new to compare, not with every step of progress."""
+    results = [(each.status, bool(each.mmlu), bool(each.drift), bool(each.speed)) for each in record.results]
+    return record.id, record.status, record.finished, service.asked(record), results
+
+
 class CompareTab:
     def __init__(self, desk: Desk, view: gr.State) -> None:
         self._desk = desk
         self._drawings: dict[str, Drawn] = {}
+        self._drawing = threading.Lock()
         self._overview = html()
         self._extend = gr.Button(visible=False)
         self._plots = [gr.Plot(show_label=False, visible=False)]
@@ -82,16 +90,16 @@ class CompareTab:
             spec = RunSpec.parse(model="any", max_loss=max_loss, max_drift=max_drift, prefer=prefer)
             view.judging = spec.model_dump(include=set(self._judging))
 
-    def refresh(self, view: View, visitor: Visitor, record: Record | None) -> Updates:
+    def compared(self, view: View, visitor: Visitor, record: Record | None) -> list[Record]:
         records = [record] if record else []
         for other in view.others if record else []:
             with suppress(Refused):
                 records += [self._desk.record(visitor, other)] if other != view.run else []
-        state = [
-            (r.id, r.status, [(v.status, bool(v.mmlu), bool(v.drift), bool(v.speed)) for v in r.results])
-            for r in records
-        ]
-        key = (state, view.judging, [(each.finished, service.asked(each)) for each in records])
+        return records
+
+    def refresh(self, view: View, visitor: Visitor, record: Record | None) -> Updates:
+        records = self.compared(view, visitor, record)
+        key = (list(map(outline, records)), view.judging)
         if not view.changed("compare", key):
             return {}
         updates: dict[Any, Any] = {plot: gr.update(visible=False) for plot in (*self._plots, self._extend)}
@@ -102,13 +110,19 @@ class CompareTab:
             }
         if view.changed("compared run", record.id):
             updates |= {field: getattr(record.spec, name) for name, field in self._judging.items()}
-        overview, plots, evidence = self._drawn(json.dumps(key), records, view.judging)
+        with self._drawing:
+            overview, plots, evidence = self._drawn(json.dumps(key), records, view.judging)
         updates |= {plot: gr.update(value=data, visible=True) for plot, data in zip(self._plots, plots, strict=False)}
         if not record.recorded and record.status not in ACTIVE and (size := service.next_sample_size(record)):
             updates[self._extend] = gr.update(
                 value=f"Extend the sample from {service.asked(record):,} to {size:,} questions", visible=True
             )
         return updates | {self._overview: overview, self._evidence: evidence}
+
+    def warm_up(self) -> None:
+        """Plotly's first figures take several times as long as later ones, which no visitor should wait for."""
+        for example in list(examples.load().values())[:1]:
+            self.refresh(View(), Visitor(None), example)
 
     def _drawn(self, key: str, records: list[Record], judging: dict[str, Any]) -> Drawn:
         """Drawn once for all the pages that show the same thing, as in a demo."""

@@ -7,15 +7,17 @@ import gradio as gr
 
 from components import api, visitors
 from components.build import BuildTab
-from components.compare import CompareTab
+from components.compare import CompareTab, outline
 from components.desk import Desk
 from components.publish import PublishTab
 from components.runs import RunsTab
 from components.try_it import TryTab
 from components.view import QUIET, Updates, View, html
+from components.visitors import Visitor
 from pipelines.errors import Refused
 from pipelines.record import Record
 from pipelines.runs import examples
+from pipelines.runs.store import Summary
 
 _TICK_S = 1.5
 _BRAND = '<header class="op-brand"><h1>Olive Press</h1><p>Which build do I ship, and what does it cost me?</p></header>'
@@ -25,7 +27,7 @@ class Page:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         with gr.Blocks(title="Olive Press", analytics_enabled=False, delete_cache=(3600, 3600)) as self.blocks:
-            view = gr.State(View())
+            view, self._outline = gr.State(View()), gr.State()
             with gr.Row(elem_classes="op-top"):
                 html(_BRAND)
                 self._chooser = gr.Dropdown([], label="Run", elem_classes="op-chooser", scale=2)
@@ -53,13 +55,21 @@ class Page:
                 *self._publish.outputs,
             ]
             opened = self.blocks.load(self._on_open, view, self._tabs, **QUIET)
-            chosen = self._chooser.input(
-                lambda view, run: view.choose(run) if run != view.run else None, [view, self._chooser], None, **QUIET
-            )
+            chosen = self._chooser.input(self._on_choose, [view, self._chooser], None, api_name="choose", **QUIET)
             for action in (opened, chosen, *build.actions, *self._runs.actions, *self._compare.actions):
                 action.then(self._refresh, view, outputs, **QUIET)
-            gr.Timer(_TICK_S).tick(self._refresh, view, outputs, api_name="tick", **QUIET)
+            # Gradio builds every output of an event anew, changed or not, so the timer's has only the few live ones.
+            gr.Timer(_TICK_S).tick(self._tick, view, [self._outline, *self._runs.outputs], api_name="tick", **QUIET)
+            self._outline.change(self._refresh, view, outputs, api_name="refresh", trigger_mode="always_last", **QUIET)
             api.add(desk)
+
+    def warm_up(self) -> None:
+        self._compare.warm_up()
+
+    @staticmethod
+    def _on_choose(view: View, run: str) -> None:
+        if run != view.run:
+            view.choose(run)
 
     def _on_open(self, view: View, request: gr.Request) -> Any:
         if not (linked := request.query_params.get("run")):
@@ -72,16 +82,28 @@ class Page:
         view.choose(record.id)
         return gr.Tabs(selected="compare" if any(variant.status == "done" for variant in record.variants) else "runs")
 
+    def _chosen(self, view: View, visitor: Visitor, runs: list[Summary]) -> Record | None:
+        """The run that the page shows: the chosen one while it exists, and otherwise the first there is."""
+        try:
+            return self._desk.record(visitor, view.run)
+        except Refused:
+            view.choose(next(iter([*(run.id for run in runs), *examples.load()]), None))
+            return self._desk.record(visitor, view.run) if view.run else None
+
+    def _tick(self, view: View, request: gr.Request) -> Updates:
+        visitor = self._desk.gate.visitor(request)
+        runs = self._desk.runs(visitor)
+        record = self._chosen(view, visitor, runs)
+        compared = self._compare.compared(view, visitor, record)
+        state = visitor.name, [(run.id, run.status) for run in runs], list(map(outline, compared))
+        return {self._outline: hash(repr(state))} | self._runs.refresh(view, record, runs)
+
     def _refresh(self, view: View, request: gr.Request) -> Any:
-        desk, visitor = self._desk, self._desk.gate.visitor(request)
-        runs = desk.runs(visitor)
+        visitor = self._desk.gate.visitor(request)
+        runs = self._desk.runs(visitor)
+        record = self._chosen(view, visitor, runs)
         choices = [(f"{run.model} · {run.id} · {run.status}", run.id) for run in runs]
         choices += [(f"{example.source.name} · recorded example", example.id) for example in examples.load().values()]
-        try:
-            record: Record | None = desk.record(visitor, view.run)
-        except Refused:
-            view.choose(choices[0][1] if choices else None)
-            record = desk.record(visitor, view.run) if view.run else None
         if record and record.id not in (value for _, value in choices):
             choices.insert(0, (f"{record.source.name} · {record.id} · {record.status}", record.id))
 

@@ -56,7 +56,8 @@ def serve(host: str | None, port: int | None, *, open_browser: bool = False) -> 
     shared = visitors.on_space() or not is_loopback(host) or os.environ.get("OLIVE_PRESS_SHARED") == "1"
     desk = Desk(Store(), shared=shared)
     stop = threading.Event()
-    blocks = Page(desk).blocks
+    page = Page(desk)
+    blocks = page.blocks
     blocks.space_id = None  # With it, Gradio adds a header that fetches from Google Fonts and the Hub.
     try:
         _, url, _ = blocks.launch(
@@ -83,6 +84,7 @@ def serve(host: str | None, port: int | None, *, open_browser: bool = False) -> 
         signal.signal(number, lambda *_: stop.set())
     desk.dispatcher.start()
     print(f"Olive Press is at {url}" + " (shared mode: visitors sign in to start work)" * shared, flush=True)
+    page.warm_up()
     stop.wait()
     desk.dispatcher.stop()
     return 0

@@ -19,6 +19,7 @@ from pipelines.plan.estimates import Needs
 from pipelines.runs.store import Store
 
 LOST = 1000  # In place of an exit status: the worker's machine went away.
+_NICENESS = 5
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,9 @@ class LocalExecutor:
             try:
                 if not order.timed:  # The page should answer while every core is building.
                     with suppress(OSError):
-                        os.setpriority(os.PRIO_PROCESS, process.pid, 5)
+                        os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
+                        # Linux shares the cores between sessions first, and the worker has one of its own.
+                        Path(f"/proc/{process.pid}/autogroup").write_text(str(_NICENESS))
                 yield _Child(process)
             finally:
                 with suppress(ProcessLookupError, PermissionError):

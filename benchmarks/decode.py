@@ -1,4 +1,4 @@
-"""The decode speed that a run reports, against a plain onnxruntime-genai loop before and after it."""
+"""The decode speed that a run reports, against a plain onnxruntime-genai loop, taking turns."""
 
 import json
 import time
@@ -8,6 +8,8 @@ import onnxruntime_genai as og
 
 from benchmarks.harness import SMALL, Scorecard, run
 from pipelines import machine
+
+TURNS = 5
 
 
 def plain_loop(model: og.Model) -> float:
@@ -36,9 +38,15 @@ def alternating_rates(folders: list[str], repeats: int = 9) -> list[float]:
 
 def main() -> None:
     path = run(SMALL, "--precision", "q4_k_m", "--measure", "none").variants[0].path
-    before = alternating_rates([path])[0]
-    reported = run(path, "--measure", "speed", "--prompt-lengths", 128).variants[0].speed.decode_tokens_per_s
-    plain, card = (before + alternating_rates([path])[0]) / 2, Scorecard()
+    turns = [
+        (
+            alternating_rates([path])[0],
+            run(path, "--measure", "speed", "--prompt-lengths", 128).variants[0].speed.decode_tokens_per_s,
+        )
+        for _ in range(TURNS)
+    ]
+    (plain, reported), card = map(median, zip(*turns, strict=True)), Scorecard()
+    card.note("Plain and reported, by turn", ", ".join("{:.0f} and {:.0f}".format(*turn) for turn in turns))
     card.target(
         f"Reported over plain ({reported:.1f} against {plain:.1f} tokens/s)",
         reported / plain,

@@ -1,5 +1,6 @@
 """Our k-quant and round-to-nearest passes against Olive's: time and squared error on the same export."""
 
+import logging
 import tempfile
 import time
 from pathlib import Path
@@ -51,6 +52,7 @@ def timed(kind: Any, options: dict[str, Any], floats: Path) -> tuple[float, floa
 
 def main() -> None:
     floats = Path(run(SMALL, "--precision", "fp32", "--passes", "stock", "--measure", "none").variants[0].path)
+    logging.getLogger("olive").setLevel(logging.WARNING)
     card, external = Scorecard(), {"save_as_external_data": True}
     timed(PressBlockQuantization, {}, floats)  # Numba compiles once per installation.
     races = {

@@ -2,6 +2,7 @@
 
 import errno
 import faulthandler
+import gc
 import importlib
 import json
 import os
@@ -92,6 +93,7 @@ def explain(error: BaseException) -> str:
 
 def main(folder: Path) -> int:
     faulthandler.enable()
+    gc.set_threshold(700, 10, 1000)  # Full collections find nothing while torch and Olive load, and cost a second.
     with suppress(OSError):  # When memory runs out, the system should take this process and not the server.
         Path("/proc/self/oom_score_adj").write_text("800")
     order = json.loads((folder / "job.json").read_text(encoding="utf-8"))

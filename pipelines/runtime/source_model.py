@@ -1,5 +1,6 @@
 """Loading a PyTorch checkpoint so that it computes in float32, in as little memory as that allows."""
 
+import functools
 import json
 from pathlib import Path
 from typing import Any
@@ -80,14 +81,14 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor) -> Tensor:
         context.weight = weight
-        if weight.dtype == torch.float32 and weight.device == inputs.device:
-            return linear(inputs, weight)
+        if len(weight) <= _Product._ROWS or (weight.dtype == torch.float32 and weight.device == inputs.device):
+            return linear(inputs, weight.to(inputs))
         return torch.cat([linear(inputs, part.to(inputs)) for part in torch.split(weight, _Product._ROWS)], dim=-1)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         pairs = zip(torch.split(gradient, _Product._ROWS, dim=-1), context.weight.split(_Product._ROWS), strict=True)
-        return sum(part @ rows.to(gradient) for part, rows in pairs), None
+        return functools.reduce(Tensor.add_, (part @ rows.to(gradient) for part, rows in pairs)), None
 
 
 def _widening_linear(module: nn.Linear) -> Any:

@@ -1,5 +1,6 @@
 """A source model's tokenizer, chat template and stop tokens, as transformers sees them."""
 
+import functools
 import json
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,11 @@ def chat_tokens(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
     return list(tokenizer.encode(f"{turns}Assistant:"))
 
 
+@functools.lru_cache(maxsize=1)  # Calibration cuts one text twice.
+def _encoded(tokenizer: Any, text: str) -> list[int]:
+    return list(tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+
 def windows(tokenizer: Any, text: str, count: int, length: int, *, spread: bool = False) -> list[list[int]]:
     """Up to `count` windows of `length` tokens: the first ones, or spread evenly over the text.
 
@@ -44,7 +50,7 @@ def windows(tokenizer: Any, text: str, count: int, length: int, *, spread: bool 
     marked = tokenizer.encode("a")
     start = marked[: marked.index(plain[0])]
     enough = max(2_000_000 if spread else 0, 16 * count * length)
-    tokens = tokenizer.encode(text[:enough], add_special_tokens=False, verbose=False)
+    tokens = _encoded(tokenizer, text[:enough])
     body = min(length - len(start), len(tokens))
     available = len(tokens) // body
     count = min(count, available)

@@ -13,6 +13,7 @@ from pipelines.build.quant.blocks import Format, Kernels, as_tensor, quantize
 from pipelines.errors import Failed, Refused
 from pipelines.runtime import segments
 from pipelines.runtime.package import Package, WeightFile
+from tests.bench import Bench
 
 TOKENS = list(range(10, 70))
 
@@ -113,6 +114,13 @@ def test_backends_share_their_calibration(checkpoint, bench, monkeypatch):
         monkeypatch.delattr(f"pipelines.build.quant.{work}")
     on_cuda = bench.run(checkpoint("qwen3"), backend="cuda", precision="int4", seed=1).variants[0]
     assert on_cuda.layers == on_cpu.layers
+
+
+def test_recomputing_layers_as_for_a_large_model_changes_nothing(checkpoint, bench, tmp_path, monkeypatch):
+    kept = bench.run(checkpoint("llama"), precision="int4").variants[0]
+    monkeypatch.setattr("pipelines.build.quant.sensitivity._KEPT_BYTES", 0)
+    recomputed = Bench(tmp_path).run(checkpoint("llama"), precision="int4").variants[0]
+    assert recomputed.files["model.onnx.data"] == kept.files["model.onnx.data"]
 
 
 def test_the_torch_device_is_logged(checkpoint, bench, caplog):

@@ -5,13 +5,17 @@ from pathlib import Path
 
 import pytest
 import yaml
+from lm_eval.api.instance import Instance
+from olive.evaluator.lmeval_ort import LMEvalORTEvaluator
 
 from pipelines.errors import Failed, Refused
+from pipelines.measure.scorer import Scorer
 from pipelines.plan import imports
 from pipelines.publish import recipe_folder
 from pipelines.runs.executors import child_environment
-from pipelines.runtime import providers
+from pipelines.runtime import models, providers
 from pipelines.runtime.genai import GenaiModel
+from pipelines.runtime.tokenizer import load_tokenizer
 
 PUBLISHED = sorted((Path(__file__).parents[3] / "shared" / "olive-recipes").glob("*.json"))
 WORKFLOW = {
@@ -94,6 +98,14 @@ def test_published_recipes_import(path, checkpoint, bench):
 def test_published_recipes_build(path, checkpoint, bench):
     variant = bench.run(checkpoint(stand_in_for(path)), workflow=json.loads(path.read_text())).variants[0]
     assert "generates" in {check.name for check in variant.checks}
+
+
+def test_the_evaluator_of_a_with_eval_twin_reads_our_artifacts(checkpoint, bench, tmp_path):
+    folder = Path(bench.run(checkpoint("qwen3"), precision="fp32").variants[0].path)
+    requests = [Instance("loglikelihood", {}, ("The object is on the", " table"), 0)]
+    theirs = LMEvalORTEvaluator(str(folder / "model.onnx")).loglikelihood(requests)
+    ours = Scorer(models.open_decoder(folder, tmp_path), load_tokenizer(folder)).loglikelihood(requests)
+    assert theirs[0][0] == pytest.approx(ours[0][0], abs=1e-3)
 
 
 def test_an_exported_recipe_runs_with_olive_alone_and_imports_again(checkpoint, bench, tmp_path):

@@ -32,6 +32,7 @@ class PressModelBuilder(ModelBuilder):  # type: ignore[misc]
         from onnxruntime_genai.models import builder
 
         from pipelines.build.repairs import genai_options, lazy_weights, olmo3, whisper_depths
+        from pipelines.build.repairs.cache_width import CacheWidth
         from pipelines.build.repairs.layer_attention import LayerAttention
 
         model = handlers.with_local_checkpoint(model)
@@ -49,7 +50,7 @@ class PressModelBuilder(ModelBuilder):  # type: ignore[misc]
             stack.enter_context(patch.object(builder.Model, "make_initializer", lazy_weights.make_initializer))
             stack.enter_context(patch.object(whisper_depths.whisper, "WhisperEncoder", whisper_depths.WhisperEncoder))
             for name, base in classes.items():
-                stack.enter_context(patch.object(builder, name, type(name, (LayerAttention, base), {})))
+                stack.enter_context(patch.object(builder, name, type(name, (CacheWidth, LayerAttention, base), {})))
             output = super()._run_for_config(model, config, output_model_path)
         stop_tokens.complete(Path(model.model_name_or_path), Path(output_model_path), trust_remote_code=remote)
         return _tied(Path(output_model_path)) if tie_afterwards else output

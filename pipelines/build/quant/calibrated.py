@@ -9,7 +9,7 @@ from unittest.mock import patch
 import torch
 from torch import Tensor, nn
 
-from pipelines.build.quant.blocks import Format, Kernels, Quantized, as_tensor, quantize
+from pipelines.build.quant.blocks import Format, Kernels, Method, Quantized, as_tensor, quantize
 from pipelines.build.quant.calibration import Piece, Stream, decoder_layers, watching, within
 from pipelines.build.quant.gptq import Factor, Moments, gptq
 from pipelines.build.quant.matrices import Matrix
@@ -33,7 +33,8 @@ def predicted_drift(matrix: Matrix, forms: list[Format], known: Sensitivity, ker
     weights, rows = weights.to(kernels.device).float(), (rows / rows.sum().clamp(min=1e-30)).to(kernels.device)
 
     def drift(form: Format) -> float:
-        rounded = quantize(weights, form, "kquant", kernels, name=matrix.name, importance=known.inputs).dequantized()
+        method: Method = "kquant" if form.bits < 8 else "rtn"  # At 8 bits the search hardly changes the prediction.
+        rounded = quantize(weights, form, method, kernels, name=matrix.name, importance=known.inputs).dequantized()
         return float(rows @ ((rounded - weights).square() @ known.inputs)) / (2 * max(known.tokens, 1))
 
     return {form: drift(form) for form in forms}

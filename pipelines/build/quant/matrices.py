@@ -116,12 +116,17 @@ def _feeds_logits(node: ir.Node, depth: int = 5) -> bool:
     return depth > 0 and any(_feeds_logits(successor, depth - 1) for successor in node.successors())
 
 
+def _equal(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    """In slabs, because one of the two is usually transposed and would miss the cache at every step."""
+    return all(np.array_equal(first[row : row + 64], second[row : row + 64]) for row in range(0, len(first), 64))
+
+
 def _merge_tied(matrices: list[Matrix]) -> list[Matrix]:
     heads = [matrix for matrix in matrices if matrix.is_vocabulary and not matrix.lookups]
     tables = [matrix for matrix in matrices if matrix.lookups and not matrix.products]
     for head in heads:
         for table in tables:
-            if head.shape == table.shape and np.array_equal(head.load(), table.load()):
+            if head.shape == table.shape and _equal(head.load(), table.load()):
                 table.products += head.products
                 matrices.remove(head)
                 break

@@ -63,8 +63,13 @@ class _Editor:
 
 
 def _packed(codes: Tensor, bits: int, multiple: int) -> NDArray[np.uint8]:
-    array = np.pad(codes.cpu().numpy(), ((0, 0), (0, -codes.shape[1] % multiple)))
-    return array if bits == 8 else array[:, 0::2] | array[:, 1::2] << 4
+    array: NDArray[np.uint8] = codes.cpu().contiguous().numpy()
+    if missing := -array.shape[1] % multiple:
+        array = np.pad(array, ((0, 0), (0, missing)))
+    if bits == 8:
+        return array
+    pairs = array.view("<u2")  # Whole pairs vectorise; every other byte does not.
+    return (pairs | pairs >> 4).astype(np.uint8)
 
 
 def as_blocks(matrix: Matrix, quantized: Quantized, weights: WeightFile) -> None:

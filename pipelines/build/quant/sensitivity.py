@@ -2,9 +2,11 @@
 
 To second order, KL = ½ Σₜ (gₜ · Δyₜ)², where Δy is the change in a matrix's output and g is the
 gradient there of the log-likelihood of tokens drawn from the model itself. That is approximated by
-a factor per row and a factor per input. The backward pass recomputes one layer at a time.
+a factor per row and a factor per input. The backward pass recomputes one layer at a time,
+unless the model is so small that every layer's activations can be kept.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +19,8 @@ from pipelines.build.quant.matrices import Matrix
 from pipelines.build.quant.memo import Memo
 
 _HEAD_TOKENS = 256  # Bounds the logits held at once.
+_KEPT_BYTES = 1 << 30
+Backward = Callable[[Tensor | None], Tensor]
 
 
 @dataclass
@@ -24,6 +28,12 @@ class Sensitivity:
     rows: Tensor  # Σₜ g²
     inputs: Tensor  # Σₜ ‖g‖² x²
     tokens: int = 0
+
+    def add(self, inputs: Tensor, gradients: Tensor) -> None:
+        squares = gradients.flatten(0, -2).square()
+        self.rows += squares.sum(0)
+        self.inputs += squares.sum(1) @ inputs.flatten(0, -2).square()
+        self.tokens += len(squares)
 
 
 def measure(
@@ -55,26 +65,31 @@ def _backpropagate(
     }
     generator = torch.Generator(device).manual_seed(seed)
     layers = decoder_layers(model)
+    widths = sum(sum(matrix.shape) for layer in layers for matrix in within(layer, matched))
+    keeps_activations = 4 * widths * batches[0].numel() < _KEPT_BYTES
 
-    def backward(part: nn.Module, run: Callable[[Tensor], Tensor], hidden: Tensor, gradient: Tensor | None) -> Tensor:
+    def forward(part: nn.Module, run: Callable[[Tensor], Tensor], hidden: Tensor) -> tuple[Tensor, Backward]:
         members = within(part, matched)
         seen: dict[nn.Linear, tuple[Tensor, Tensor]] = {}
         modules = [piece.module for pieces in members.values() for piece in pieces]
         with torch.enable_grad(), watching(modules, lambda module, x, y: seen.update({module: (x, y)})):
             hidden = hidden.detach().requires_grad_()
             output = run(hidden)
+
+        def backward(gradient: Tensor | None) -> Tensor:
             targets = [hidden, *(y for _, y in seen.values())]
             before, *rest = torch.autograd.grad(output, targets, gradient, materialize_grads=True)
-        gradients = dict(zip(seen, rest, strict=True))
-        for matrix, pieces in members.items():
-            if pieces[0].module not in seen:
-                continue
-            squares = torch.cat([gradients[p.module][..., p.module_rows] for p in pieces], -1).flatten(0, -2).square()
-            weights, entry = squares.sum(1), found[matrix]
-            entry.rows += squares.sum(0)
-            entry.inputs += weights @ seen[pieces[0].module][0].flatten(0, -2).square()
-            entry.tokens += len(weights)
-        return before
+            gradients = dict(zip(seen, rest, strict=True))
+            for matrix, pieces in members.items():
+                if pieces[0].module in seen:
+                    outputs = torch.cat([gradients[piece.module][..., piece.module_rows] for piece in pieces], -1)
+                    found[matrix].add(seen[pieces[0].module][0], outputs)
+            return before
+
+        return output.detach(), backward
+
+    def again(part: nn.Module, run: Callable[[Tensor], Tensor], hidden: Tensor, gradient: Tensor | None) -> Tensor:
+        return forward(part, run, hidden)[1](gradient)
 
     def sampled_loss(hidden: Tensor) -> Tensor:
         scores = logits_of(model, hidden)[0].log_softmax(-1)
@@ -84,14 +99,17 @@ def _backpropagate(
 
     for number, tokens in enumerate(batches):
         stream = Stream.start(model, tokens)
-        states = [stream.hidden]
+        hidden, steps = stream.hidden, list[Backward]()
         for index, layer in enumerate(layers):
-            states.append(stream.through(layer, index, states[-1]))
-        head = model.get_output_embeddings()
-        parts = torch.split(states.pop(), _HEAD_TOKENS, dim=1)
-        gradient = torch.cat([backward(head, sampled_loss, part, None) for part in parts], dim=1)
-        for index in reversed(range(len(layers))):
-            layer = layers[index]
-            gradient = backward(layer, lambda h: stream.through(layer, index, h), states.pop(), gradient)  # noqa: B023
+            run = functools.partial(stream.through, layer, index)
+            if keeps_activations:
+                hidden, backward = forward(layer, run, hidden)
+            else:
+                hidden, backward = run(hidden), functools.partial(again, layer, run, hidden)
+            steps.append(backward)
+        head, parts = model.get_output_embeddings(), torch.split(hidden, _HEAD_TOKENS, dim=1)
+        gradient = torch.cat([again(head, sampled_loss, part, None) for part in parts], dim=1)
+        while steps:
+            gradient = steps.pop()(gradient)
         report((number + 1) / len(batches))
     return found

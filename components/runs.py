@@ -67,11 +67,11 @@ class RunsTab:
         with gr.Row():
             with gr.Column():
                 self._progress = html()
-                with gr.Row():
-                    self._cancel = gr.Button("Cancel", variant="stop", visible=False)
-                    self._resume = gr.Button("Resume", visible=False)
-                    self._delete = gr.Button("Delete", visible=False)
             with gr.Column():
+                with gr.Row():
+                    self._cancel = gr.Button("Cancel", variant="stop", size="md", visible=False)
+                    self._resume = gr.Button("Resume", size="md", visible=False)
+                    self._delete = gr.Button("Delete", size="md", visible=False)
                 self._log = gr.Textbox(
                     label="Log", lines=22, max_lines=22, interactive=False, visible=False, elem_classes="op-log"
                 )

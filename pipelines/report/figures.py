@@ -51,9 +51,9 @@ def _figure(title: str, x: str, y: str = "", *, legend: bool = False, height: in
             "paper_bgcolor": "rgba(0,0,0,0)",
             "plot_bgcolor": "rgba(0,0,0,0)",
             "margin": {"l": 56, "r": 20, "t": 52, "b": 56},
-            "height": height,
+            "height": height + 40 * legend,
             "showlegend": legend,
-            "legend": {"orientation": "h", "y": -0.28, "yanchor": "top"},
+            "legend": {"orientation": "h", "yref": "container", "y": 0.01, "yanchor": "bottom"},
         }
     )
 
@@ -158,12 +158,11 @@ def frontier(rows: Rows) -> go.Figure | None:
             marker=_marker(entry, max(8, 38 * ((entry.result.size_bytes or 1) / largest) ** 0.5)),
             error_y=_errors([value], colour(entry)),
         )
+        if (pick := entry.record.recommendation) and pick.variant == entry.result.name:
+            arrow = {"ax": -45, "ay": 35, "arrowcolor": _INK, "standoff": 10}
+            figure.add_annotation(x=x, y=value[0], text=f"<b>Ship {escape(entry.label)}</b>", **arrow)
     # Up is better, whichever way the figure runs.
-    return (
-        figure.update_xaxes(rangemode="tozero")
-        .update_yaxes(autorange=True if higher else "reversed")
-        .update_layout(legend_y=-0.2)
-    )
+    return figure.update_xaxes(rangemode="tozero").update_yaxes(autorange=True if higher else "reversed")
 
 
 def scores(rows: Rows) -> go.Figure | None:
@@ -180,9 +179,7 @@ def differences(rows: Rows) -> go.Figure | None:
     def read(entry: Entry) -> Value:
         return _points(d.delta, d.interval) if entry.result.mmlu and (d := entry.result.mmlu.difference) else None
 
-    if figure := _by_build(
-        rows, "Paired change from the baseline", "Points, with 95% intervals (higher is better)", read
-    ):
+    if figure := _by_build(rows, "Paired change, with 95% intervals", "Points (higher is better)", read):
         _rule(figure, 0, "")
         _rule(figure, -rows[0].record.spec.max_loss, "tolerance")
     return figure

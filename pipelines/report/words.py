@@ -86,12 +86,15 @@ def claims(record: Record, variant: Result) -> list[tuple[str, str]]:
             )
         )
     if variant.drift and (not variant.mmlu or verdicts.at_chance(baseline.mmlu)):
-        found.append((f"KL {variant.drift.kl:.2g}", f"the same next token {variant.drift.top1:.0%} of the time"))
+        agreement = f"{variant.drift.top1:.0%} agreement"
+        found.append((agreement, f"how often it picks the source's next token; drift is KL {variant.drift.kl:.2g}"))
     if variant.mmlu and (change := variant.mmlu.difference):
         low, high = (100 * edge for edge in change.interval)
         detail = (
             f"95% interval {low:+.1f} to {high:+.1f}, on {variant.mmlu.questions:,} "
             f"{'dev ' * ('dev' in variant.mmlu.source.split())}questions"
+            + ", where the source is at chance"
+            * verdicts.at_chance(baseline.mmlu)
         )
         found.append(
             (

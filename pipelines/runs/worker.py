@@ -104,6 +104,7 @@ def main(folder: Path) -> int:
         and Path(order["inputs"]["model"], "model", GENAI_CONFIG).exists()
     ):
         sys.modules["torch"] = None  # type: ignore[assignment]  # The same: here it is only used for its tokenizer.
+        os.environ["TRANSFORMERS_NO_ADVISORY_WARNINGS"] = "1"  # Or the log would say that PyTorch is missing.
     pulse = _Pulse(folder, order["parent"])
     pulse.start()
     jobs.report_to(lambda fraction: setattr(pulse, "fraction", fraction))

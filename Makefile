@@ -2,6 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 VULKAN := .tools/vulkan
+EXTRAS := dev,ray
+
+# pip would compile on one core. A few packages hold files that never compile, which is no error.
+install = $(1) -m pip install --no-compile $(2) && { $(1) -m compileall -qq -j0 -x /tests/ $(dir $(1))../lib || true; }
 
 .PHONY: run run-cuda test test-all lint browser vulkan
 
@@ -31,17 +35,17 @@ lint: $(VENV)/.tools
 .PRECIOUS: %/bin/python
 
 $(VENV)/.product: requirements.txt | $(BIN)/python
-	$(BIN)/python -m pip install -r requirements.txt
+	$(call install,$(BIN)/python,-r requirements.txt)
 	touch $@
 
 $(VENV)/.tools: requirements.txt pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -e '.[dev,ray]'
+	$(call install,$(BIN)/python,-e '.[$(EXTRAS)]')
 	touch $@ $(VENV)/.product
 
 .venv-cuda/.product: requirements.txt | .venv-cuda/bin/python
 	sed -e 's/^onnxruntime==/onnxruntime-gpu[cuda,cudnn]==/' -e 's/^onnxruntime-genai==/onnxruntime-genai-cuda==/' \
 		-e '/^onnxruntime-ep-webgpu/d' requirements.txt > .venv-cuda/requirements.txt
-	.venv-cuda/bin/python -m pip install -r .venv-cuda/requirements.txt
+	$(call install,.venv-cuda/bin/python,-r .venv-cuda/requirements.txt)
 	touch $@
 
 # One on PATH, else Playwright's own, else the system's package.

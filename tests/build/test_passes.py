@@ -1,4 +1,5 @@
 import json
+import logging
 import re
 import shutil
 from pathlib import Path
@@ -123,11 +124,9 @@ def test_recomputing_layers_as_for_a_large_model_changes_nothing(checkpoint, ben
     assert recomputed.files["model.onnx.data"] == kept.files["model.onnx.data"]
 
 
-def test_the_torch_device_is_logged(checkpoint, bench, caplog):
-    import logging
-
+def test_the_torch_device_is_logged(checkpoint, tmp_path, caplog):
     logging.getLogger("olive").addHandler(caplog.handler)
-    bench.run(checkpoint("qwen2"), precision="int8", backend="webgpu")
+    Bench(tmp_path).run(checkpoint("qwen2"), precision="int8", backend="webgpu")
     logging.getLogger("olive").removeHandler(caplog.handler)
     assert f"on {'cuda' if torch.cuda.is_available() else 'cpu (Numba'}" in caplog.text
 

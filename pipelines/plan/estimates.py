@@ -83,16 +83,18 @@ class Estimator:
         if kind == "PressBlockQuantization":
             return 8 * self._table, weights / 4e7
         tokens = step.get("windows", 0) * step.get("window_length", 0)
+        activations = 4 * 512 * shapes.layers(source) * sum(map(sum, shapes.layer_matrices(source)))
         if kind == "PressCalibratedQuantization":
             widest = max(inputs for _, inputs in shapes.layer_matrices(source))
             memory = self._stored + 16 * widest**2 + 4 * self._table + 8 * tokens * shapes.width(source) + 4e8
+            memory += activations if activations < recipes.KEPT_ACTIVATION_BYTES else 0
             factoring = shapes.layers(source) * widest**3 / self._speeds.flops
             return memory, self._compute_s(
                 1.8 * tokens + 4 * 512 * step["selection_windows"]
             ) + factoring + weights / 2e7
         # Olive's own passes hold the whole model in float32, and kld_gradient two of them with gradients.
         copies = 4 if step.get("algorithm") == "kld_gradient" else 2
-        return 4 * copies * weights, self._compute_s(copies * 2 * tokens) + weights / 4e6
+        return 4 * copies * weights + (copies - 2) * activations, self._compute_s(copies * 2 * tokens) + weights / 4e6
 
     def _other(self, stage: Stage) -> tuple[float, float, float]:
         options, precision, source = stage.options, stage.precision, self._record.source
@@ -109,7 +111,9 @@ class Estimator:
                     opening + self._compute_s(_PROBE_TOKENS),
                 )
             case "export_check":
-                return _ONNX_BYTES + min(loaded, 2.5e9) + 4 * logits, 0, opening + self._compute_s(_PROBE_TOKENS)
+                weights = self.size_bytes("fp32" if precision in {"fp16", "bf16"} else precision)
+                segment = min(weights, max(1 << 30, 8 * self._table))
+                return _ONNX_BYTES + segment + 4 * logits, 0, opening + self._compute_s(_PROBE_TOKENS)
             case "check" | "speech_check" | "speech_export_check":
                 return loaded + 5 * logits, 0, 2 * opening + self._compute_s(_PROBE_TOKENS)
             case "mmlu" | "tasks":
@@ -130,6 +134,7 @@ class Estimator:
                 seconds = self._compute_s(4 * sum(lengths)) + self._decode_s(precision, 130 * len(lengths))
                 wide = _TORCH_BYTES + self._stored + 4 * self._weights
                 memory = wide if precision == "pytorch" and 4 * self._weights < 0.7 * machine.memory_bytes() else loaded
+                memory += 0 if precision == "pytorch" else 2 * logits * max(lengths) / 256  # At every position.
                 return memory, 0, opening + max(seconds, 3.0 * len(lengths)) + compiling
             case "repetition":
                 return loaded + _TORCH_BYTES, 0, _TORCH_S + opening + self._decode_s(precision, 288)

@@ -119,7 +119,7 @@ def test_backends_share_their_calibration(checkpoint, bench, monkeypatch):
 
 def test_recomputing_layers_as_for_a_large_model_changes_nothing(checkpoint, bench, tmp_path, monkeypatch):
     kept = bench.run(checkpoint("llama"), precision="int4").variants[0]
-    monkeypatch.setattr("pipelines.build.quant.sensitivity._KEPT_BYTES", 0)
+    monkeypatch.setattr("pipelines.build.quant.sensitivity.KEPT_ACTIVATION_BYTES", 0)
     recomputed = Bench(tmp_path).run(checkpoint("llama"), precision="int4").variants[0]
     assert recomputed.files["model.onnx.data"] == kept.files["model.onnx.data"]
 

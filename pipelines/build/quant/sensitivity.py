@@ -17,9 +17,9 @@ from torch import Tensor, nn
 from pipelines.build.quant.calibration import Piece, Stream, decoder_layers, logits_of, watching, within
 from pipelines.build.quant.matrices import Matrix
 from pipelines.build.quant.memo import Memo
+from pipelines.plan.recipes import KEPT_ACTIVATION_BYTES
 
 _HEAD_TOKENS = 256  # Bounds the logits held at once.
-_KEPT_BYTES = 1 << 30
 Backward = Callable[[Tensor | None], Tensor]
 
 
@@ -66,7 +66,7 @@ def _backpropagate(
     generator = torch.Generator(device).manual_seed(seed)
     layers = decoder_layers(model)
     widths = sum(sum(matrix.shape) for layer in layers for matrix in within(layer, matched))
-    keeps_activations = 4 * widths * batches[0].numel() < _KEPT_BYTES
+    keeps_activations = 4 * widths * batches[0].numel() < KEPT_ACTIVATION_BYTES
 
     def forward(part: nn.Module, run: Callable[[Tensor], Tensor], hidden: Tensor) -> tuple[Tensor, Backward]:
         members = within(part, matched)

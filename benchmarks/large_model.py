@@ -10,10 +10,11 @@ def main() -> None:
             variant.name, f"{variant.size_bytes / 1e9:.2f} GB; {'; '.join(c.detail for c in variant.checks[-2:])}"
         )
         card.target(f"{variant.name}: peak GB", variant.peak_memory_bytes / 1e9, at_most=12)
-        limit = None if variant.precision == "int4" else 10
-        card.target(
-            f"{variant.name}: minutes, export included", (variant.build_s + variant.check_s) / 60, at_most=limit
-        )
+        what, minutes = f"{variant.name}: minutes, export included", (variant.build_s + variant.check_s) / 60
+        if variant.precision == "int4":
+            card.note(what, f"{minutes:.3g}")
+        else:
+            card.target(what, minutes, at_most=10)
     card.finish()
 
 

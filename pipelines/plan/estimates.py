@@ -100,6 +100,7 @@ class Estimator:
         options, precision, source = stage.options, stage.precision, self._record.source
         loaded, logits = self._loaded_bytes(precision), 4.0 * 256 * shapes.vocabulary(source)
         opening = (_TORCH_S if precision == "pytorch" else _ONNX_S) + self.size_bytes(precision) / 5e8
+        reading = loaded + _TORCH_BYTES * (precision != "pytorch")  # With transformers, which the source has already.
         match stage.kind:
             case "source":
                 size = sum(options["files"].values()) if options["on_hub"] or options["copy"] else 0
@@ -119,11 +120,7 @@ class Estimator:
             case "mmlu" | "tasks":
                 questions = options.get("questions") or options["limit"] * len(options["tasks"]) * 2
                 tokens = _QUESTION_TOKENS * (questions + options["shots"] * min(questions, 57))
-                return (
-                    loaded + _TORCH_BYTES * (precision != "pytorch"),
-                    0,
-                    _TORCH_S + opening + self._compute_s(0.85 * tokens),
-                )
+                return reading, 0, _TORCH_S + opening + self._compute_s(0.85 * tokens)
             case "drift_reference":
                 disk, seconds = options["windows"] * logits / 2, opening + self._compute_s(600 * options["windows"])
                 return self._loaded_bytes(precision, True) + 4 * logits, disk, seconds
@@ -137,10 +134,10 @@ class Estimator:
                 memory += 0 if precision == "pytorch" else 2 * logits * max(lengths) / 256  # At every position.
                 return memory, 0, opening + max(seconds, 3.0 * len(lengths)) + compiling
             case "repetition":
-                return loaded + _TORCH_BYTES, 0, _TORCH_S + opening + self._decode_s(precision, 288)
+                return reading, 0, _TORCH_S + opening + self._decode_s(precision, 288)
             case "speech":
                 clips = min(options["clips"], self._record.data["audio"].available or options["clips"])
-                return loaded + _TORCH_BYTES, 0, _TORCH_S + opening + self._compute_s(900 * (clips + 10))
+                return reading, 0, _TORCH_S + opening + self._compute_s(900 * (clips + 10))
             case "audio":
                 return _ONNX_BYTES if "listing" in stage.inputs else 1e9, options["clips"] * _CLIP_S * 32_000, 3.0
         return 1.2e9, 0, 3.0

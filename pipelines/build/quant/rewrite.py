@@ -69,7 +69,8 @@ def _packed(codes: Tensor, bits: int, multiple: int) -> NDArray[np.uint8]:
     if bits == 8:
         return array
     pairs = array.view("<u2")  # Whole pairs vectorise; every other byte does not.
-    return (pairs | pairs >> 4).astype(np.uint8)
+    packed: NDArray[np.uint8] = (pairs | pairs >> 4).astype(np.uint8)
+    return packed
 
 
 def as_blocks(matrix: Matrix, quantized: Quantized, weights: WeightFile) -> None:

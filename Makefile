@@ -17,6 +17,7 @@ run-cuda: .venv-cuda/.product
 	.venv-cuda/bin/python app.py --open
 
 test: $(VENV)/.tools browser vulkan
+	@$(BIN)/python -m compileall -q pipelines components  # Once, for the hundreds of processes that the tests start.
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 test-all: $(VENV)/.tools browser vulkan

@@ -86,7 +86,8 @@ def claims(record: Record, variant: Result) -> list[tuple[str, str]]:
             )
         )
     if variant.drift and (not variant.mmlu or verdicts.at_chance(baseline.mmlu)):
-        agreement = f"{variant.drift.top1:.0%} agreement"
+        top1 = variant.drift.top1
+        agreement = f"{top1 if top1 == 1 else min(top1, 0.99):.0%} agreement"  # Never rounded up to perfect.
         found.append((agreement, f"how often it picks the source's next token; drift is KL {variant.drift.kl:.2g}"))
     if variant.mmlu and (change := variant.mmlu.difference):
         low, high = (100 * edge for edge in change.interval)

@@ -3,7 +3,6 @@
 Gradio would copy a download into its cache, where anyone with the address could read it.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable
 
 from starlette.requests import Request
@@ -24,12 +23,13 @@ _FORM = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="view
 <form method="post"><label>Name <input name="name" autocomplete="username" autofocus required></label>
 <label>Password <input name="password" type="password" autocomplete="current-password" required></label>
 <button>Sign in</button></form></body></html>"""
-_WRONG_PASSWORD_S = 1.0
+_WRONG = (
+    "That name and password don't match; try again. "
+    f"After {visitors.WRONG_PASSWORDS_A_MINUTE} wrong passwords, wait a minute."
+)
 
 
 def all_routes(desk: Desk) -> list[Route]:
-    guessing = asyncio.Lock()
-
     async def sign_in(request: Request) -> Response:
         notice = (
             ""
@@ -38,16 +38,14 @@ def all_routes(desk: Desk) -> list[Route]:
         )
         if request.method == "POST":
             form = await request.form()
-            async with guessing:
-                if ticket := desk.gate.ticket(str(form.get("name", "")).strip(), str(form.get("password", ""))):
-                    response = RedirectResponse("./", 303)
-                    secure = request.url.scheme == "https"
-                    response.set_cookie(
-                        visitors.COOKIE, ticket, visitors.SESSION_S, httponly=True, samesite="strict", secure=secure
-                    )
-                    return response
-                await asyncio.sleep(_WRONG_PASSWORD_S)
-            notice = panels.notice("That name and password don't match; try again.", "error")
+            if ticket := desk.gate.ticket(str(form.get("name", "")).strip(), str(form.get("password", ""))):
+                response = RedirectResponse("./", 303)
+                secure = request.url.scheme == "https"
+                response.set_cookie(
+                    visitors.COOKIE, ticket, visitors.SESSION_S, httponly=True, samesite="strict", secure=secure
+                )
+                return response
+            notice = panels.notice(_WRONG, "error")
         style = (assets.FOLDER / "style.css").read_text(encoding="utf-8")
         return HTMLResponse(_FORM.format(style=style, notice=notice), 401 if request.method == "POST" else 200)
 

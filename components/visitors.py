@@ -4,6 +4,7 @@ import base64
 import hmac
 import os
 import secrets
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from pipelines.errors import Refused
 
 COOKIE = "olive_press"
 SESSION_S = 8 * 3600
+WRONG_PASSWORDS_A_MINUTE = 10
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,22 @@ class Gate:
         self.shared = shared
         self.passwords = _passwords() if shared and not on_space() else {}
         self._signer = URLSafeTimedSerializer(secrets.token_bytes(32))
+        self._wrong_at: dict[str, list[float]] = {name: [] for name in self.passwords}
+        self._checking = threading.Lock()
 
     def ticket(self, name: str, password: str) -> str | None:
-        """The cookie's value, if the password is right."""
-        right = hmac.compare_digest(self.passwords.get(name, "").encode(), password.encode())
-        return self._signer.dumps(name) if right and name in self.passwords else None
+        """The cookie's value, if the password is right and nobody has just been guessing at it."""
+        if name not in self.passwords:
+            return None
+        with self._checking:
+            now = time.monotonic()
+            wrong_at = self._wrong_at[name] = [at for at in self._wrong_at[name] if now - at < 60]
+            if len(wrong_at) >= WRONG_PASSWORDS_A_MINUTE:
+                return None
+            if hmac.compare_digest(self.passwords[name].encode(), password.encode()):
+                return self._signer.dumps(name)
+            wrong_at.append(now)
+            return None
 
     def visitor(self, request: Any) -> Visitor:
         """`request` is Starlette's, or Gradio's wrapper of it. The machine's token is never a visitor's."""

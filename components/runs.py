@@ -27,7 +27,7 @@ def _step(step: Step) -> str:
 
 
 def _progress(record: Record | None, ahead: int) -> str:
-    if not record or record.recorded:
+    if not record:
         return empty("No run of yours is selected", "Start one in Build; its stages and its log will show here.")
     if record.status == "running":
         state = f"running, about {words.duration(words.remaining_s(record))} left"
@@ -37,8 +37,18 @@ def _progress(record: Record | None, ahead: int) -> str:
     notices = "".join(panels.notice(text, "error") for text in problems or filter(None, [record.error]))
     if record.status == "done":
         notices += panels.notice(f"{words.answer(record)} The evidence is in Compare.", "success")
-    steps = "".join(map(_step, record.steps))
-    return f'<h2 class="op-title">{escape(record.source.name)}: {state}</h2>{notices}<ol class="op-steps">{steps}</ol>'
+    return f'<h2 class="op-title">{escape(record.source.name)}: {state}</h2>{notices}'
+
+
+def _steps(record: Record | None) -> str:
+    return f'<ol class="op-steps">{"".join(map(_step, record.steps))}</ol>' if record else ""
+
+
+def _log(text: str | None) -> str:
+    """Not a Textbox, which opens at its first line when it was filled in a hidden tab."""
+    if not text:
+        return ""
+    return f'<section class="op-log" aria-label="Log" tabindex="0"><pre>{escape(text.strip())}</pre></section>'
 
 
 def _history(runs: list[Summary]) -> str:
@@ -64,22 +74,21 @@ def _history(runs: list[Summary]) -> str:
 class RunsTab:
     def __init__(self, desk: Desk, view: gr.State) -> None:
         self._desk = desk
+        self._progress = html()
         with gr.Row():
-            with gr.Column():
-                self._progress = html()
             with gr.Column():
                 with gr.Row():
                     self._cancel = gr.Button("Cancel", variant="stop", size="md", visible=False)
                     self._resume = gr.Button("Resume", size="md", visible=False)
                     self._delete = gr.Button("Delete", size="md", visible=False)
-                self._log = gr.Textbox(
-                    label="Log", lines=22, max_lines=22, interactive=False, visible=False, elem_classes="op-log"
-                )
+                self._steps = html()
+            with gr.Column():
+                self._log = html()
         self._history = html()
         with gr.Accordion("Storage", open=False, visible=not desk.shared) as space:
             usage = html()
             clean = gr.Button("Clean the cache")
-        self.outputs = [self._progress, self._cancel, self._resume, self._delete, self._log, self._history]
+        self.outputs = [self._progress, self._steps, self._cancel, self._resume, self._delete, self._log, self._history]
 
         sure = gr.Checkbox(visible=False)
         confirm = "(view, sure) => [view, confirm('Delete this run and its artifacts?')]"
@@ -123,12 +132,13 @@ class RunsTab:
         store, updates = self._desk.store, dict[Any, Any]()
         mine = record if record and not record.recorded else None
         queue = [run.id for run in store.active()] if mine and mine.status == "queued" else []
-        if view.changed(
-            "progress", progress := _progress(record, queue.index(mine.id) if mine and mine.id in queue else 0)
-        ):
+        ahead = queue.index(mine.id) if mine and mine.id in queue else 0
+        if view.changed("progress", progress := _progress(mine, ahead)):
             updates[self._progress] = progress
+        if view.changed("steps", steps := _steps(mine)):
+            updates[self._steps] = steps
         if view.changed("log", log := store.log_tail(mine.id).replace(str(store.home), "…") if mine else None):
-            updates[self._log] = gr.update(value=(log or "").strip(), visible=bool(mine))
+            updates[self._log] = _log(log)
         if view.changed("buttons", status := mine and mine.status):
             updates[self._cancel] = gr.update(visible=status in ACTIVE)
             updates[self._resume] = gr.update(visible=status in {"failed", "cancelled", "interrupted"})

@@ -46,8 +46,12 @@ def test_choose_build_compare_and_publish(visit, checkpoint, hub, tmp_path):
         tab(page, "Runs")
         heading = page.get_by_role("heading", name=re.compile("tiny: (done|failed)"))
         heading.wait_for(timeout=LONG)
-        assert heading.inner_text().endswith("done"), page.get_by_label("Log").input_value()
-        assert "== Quantize cpu-q4_k_m" in page.get_by_label("Log").input_value()
+        assert heading.inner_text().endswith("done"), page.get_by_label("Log").inner_text()
+        assert "== Quantize cpu-q4_k_m" in page.get_by_label("Log").inner_text()
+        store, markup = Store(tmp_path / "home"), "</pre><b>${1 + 1} {{value}}</b>"
+        with store.log_path(store.resolve("latest")).open("a") as log:
+            log.write(markup)
+        expect(page.get_by_label("Log")).to_contain_text(markup)
 
         tab(page, "Compare")
         expect(page.locator(".op-answer h2")).to_contain_text("cpu-q4_k_m")

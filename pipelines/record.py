@@ -9,6 +9,7 @@ from pipelines.spec import RunSpec
 Status = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 Interval = tuple[float, float]
+TIMED_IN_BF16 = "The baseline was timed in bf16."  # Stored among its notes; without it, a PyTorch baseline ran in fp32.
 
 
 class Source(BaseModel):

@@ -16,7 +16,7 @@ from pipelines import job as jobs
 from pipelines import machine
 from pipelines.job import Job
 from pipelines.measure import inventory
-from pipelines.record import Timing
+from pipelines.record import TIMED_IN_BF16, Timing
 from pipelines.runtime import layout, models, providers
 from pipelines.runtime.decoder import is_onnx
 
@@ -130,4 +130,4 @@ def run(job: Job) -> dict[str, Any]:
     precision = job.options.get("precision") or models.baseline_precision(folder)
     settings = {"compiled": bool(job.options.get("compiled")), "trust_remote_code": job.trust_remote_code}
     result = _measure(job, lambda: TorchModel(folder, precision=precision, **settings), TorchModel.bytes_per_token)
-    return result | ({} if precision == "fp32" else {"note": f"The baseline was timed in {precision}."})
+    return result | ({"note": TIMED_IN_BF16} if precision == "bf16" else {})

@@ -2,7 +2,7 @@
 
 import re
 
-from pipelines.record import Interval, Record, Result
+from pipelines.record import TIMED_IN_BF16, Interval, Record, Result
 from pipelines.report import verdicts
 
 NONE = "–"
@@ -59,6 +59,13 @@ def same_machine(first: Result, second: Result) -> bool:
     return len({(timing.ran_on, timing.hardware) if timing else None for timing in timings}) == 1
 
 
+def _peer(baseline: Result) -> str:
+    """What speeds are compared with. A checkpoint is seldom timed in the precision that it is stored in."""
+    if baseline.backend != "pytorch":
+        return "the baseline"
+    return f"eager {'bf16' if TIMED_IN_BF16 in baseline.notes else 'fp32'} PyTorch"
+
+
 def _times(ratio: float, more: str, less: str) -> str:
     return f"{ratio:.1f}× {more}" if ratio >= 1.05 else f"{1 / ratio:.1f}× {less}" if ratio <= 0.95 else ""
 
@@ -78,11 +85,10 @@ def claims(record: Record, variant: Result) -> list[tuple[str, str]]:
     if ours and theirs and same_machine(variant, baseline):
         unit = "tokens/s" if variant.speed else "RTFx"
         noisy = " (noisy)" * any(result.speed is not None and result.speed.noisy for result in (variant, baseline))
-        peer = "PyTorch's" if baseline.backend == "pytorch" else "the baseline's"
         found.append(
             (
                 _times(ours / theirs, "faster", "slower") or "as fast",
-                f"{rate(ours)} {unit} against {peer} {rate(theirs)}{noisy}",
+                f"{rate(ours)} {unit} against {rate(theirs)} for {_peer(baseline)}{noisy}",
             )
         )
     if variant.drift and (not variant.mmlu or verdicts.at_chance(baseline.mmlu)):
@@ -160,6 +166,12 @@ def cautions(record: Record) -> list[str]:
             found.append(f"{name}: it repeats itself more than the baseline does in conversation.")
         if verdicts.rate(result) and verdicts.rate(record.baseline) and not same_machine(result, record.baseline):
             found.append(f"{name}: it was timed on other hardware than the baseline, so their speeds are not compared.")
+    rows = [(row.speed.decode_tokens_per_s, row.name) for row in record.pytorch if row.speed]
+    if rows and (plain := verdicts.rate(record.baseline)) and max(rows)[0] > plain:
+        found.append(
+            f"Speed-ups are over {_peer(record.baseline)}, at {rate(plain)} tokens/s. "
+            f"{max(rows)[1]}, is faster: {rate(max(rows)[0])} tokens/s."
+        )
     return found + record.notes
 
 
@@ -179,7 +191,7 @@ def protocol(record: Record) -> list[str]:
         places = sorted({result.speed.hardware for result in record.results if result.speed})
         found.append(
             f"Speed: greedy, {speed.prompt_tokens} prompt and {speed.generated_tokens} generated tokens, the median of "
-            f"3 or more repeats, on {' and '.join(places)}."
+            f"3 or more repeats, on {' and '.join(places)}. Speed-ups are over {_peer(record.baseline)}."
         )
     if speech := next((result.speech for result in record.results if result.speech), None):
         found.append(

@@ -5,6 +5,7 @@ import pytest
 
 from pipelines.measure import statistics
 from pipelines.publish import card, card_plot
+from pipelines.record import TIMED_IN_BF16, PytorchRow
 from pipelines.report import documents, figures, tables, verdicts, words
 from pipelines.runs import examples
 from pipelines.runs.store import Store
@@ -69,6 +70,21 @@ def test_scores_of_different_questions_are_never_subtracted(record):
     assert not [figure for figure, _ in words.claims(other, other.variants[0]) if "fast" in figure or "slow" in figure]
 
 
+@pytest.mark.parametrize(("notes", "peer"), [([], "eager fp32 PyTorch"), ([TIMED_IN_BF16], "eager bf16 PyTorch")])
+def test_a_speed_up_names_what_it_is_over(record, notes, peer):
+    record.baseline.notes = notes
+    assert peer in words.claims(record, record.variants[0])[1][1]
+    assert f"Speed-ups are over {peer}." in documents.render("md", [record])
+
+
+@pytest.mark.parametrize(("factor", "told"), [(2, True), (0.5, False)])
+def test_a_faster_way_to_run_pytorch_is_told(record, factor, told):
+    plain = record.baseline.speed
+    speed = plain.model_copy(update={"decode_tokens_per_s": factor * plain.decode_tokens_per_s})
+    record.pytorch = [PytorchRow(name="PyTorch bf16, compiled", speed=speed), PytorchRow(name="Broken", error="No")]
+    assert any("PyTorch bf16, compiled, is faster" in text for text in words.cautions(record)) == told
+
+
 def test_a_variant_keeps_its_colour(record):
     drawn = figures.all_figures(tables.entries([record]))
     colours = {trace.marker.color for figure in drawn for trace in figure.data if "q4_k_m" in (trace.name or "")}
@@ -100,3 +116,7 @@ def test_recorded_examples_hold_results_only(name):
     assert example.hardware["cpu"]
     assert all(result.path is None and (result.mmlu or result.speech) for result in example.results)
     assert example.source.name in documents.render("md", [example])
+
+
+def test_the_first_example_has_a_winner():
+    assert words.answer(next(iter(examples.load().values()))).startswith("Ship ")

@@ -12,10 +12,13 @@ FOLDER = assets.FOLDER / "recorded"
 @functools.cache
 def load() -> dict[str, Record]:
     records = [Record.model_validate_json(path.read_bytes()) for path in FOLDER.glob("*.json")]
-    return {
-        record.id: record
-        for record in sorted(records, key=lambda record: (record.source.task != "text", -record.source.parameters))
-    }
+    return {record.id: record for record in sorted(records, key=_rank)}
+
+
+def _rank(record: Record) -> tuple[bool, bool, int]:
+    """The page opens on the first: a language model with a proven winner, and the largest such."""
+    has_winner = bool(record.recommendation and record.recommendation.variant)
+    return record.source.task != "text", not has_winner, -record.source.parameters
 
 
 def portable(record: Record) -> Record:

@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 
-from pipelines import cli
+from pipelines.cli import parser
 
 
 def serve(arguments: Namespace) -> int:
@@ -13,7 +13,7 @@ def serve(arguments: Namespace) -> int:
 
 
 def main() -> int:
-    return cli.main(sys.argv[1:], serve)
+    return parser.main(sys.argv[1:], serve)
 
 
 if __name__ == "__main__":

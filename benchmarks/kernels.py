@@ -13,9 +13,9 @@ from olive.passes.onnx.rtn_quantization import OnnxBlockWiseRtnQuantization
 from onnx_ir import load
 
 from benchmarks.harness import SMALL, Scorecard, run
-from pipelines.build import handlers
-from pipelines.build.passes.block_quantization import PressBlockQuantization
-from pipelines.build.quant import matrices
+from pipelines.passes import handlers
+from pipelines.passes.block_quantization import PressBlockQuantization
+from pipelines.quant import matrices
 from pipelines.runtime.package import Package, read
 
 

@@ -12,7 +12,7 @@ import psutil
 from gradio_client import Client
 
 from benchmarks.harness import SMALL, Scorecard
-from pipelines.runs.store import Store
+from pipelines.store.database import Store
 from tests import product
 
 PAGES, TICKS, TICK_S = 20, 12, 1.5

@@ -6,7 +6,7 @@ from benchmarks.decode import alternating_rates
 from benchmarks.harness import SMALL, Scorecard, run
 from pipelines.data import builtin
 from pipelines.record import Result
-from pipelines.runs.store import Store
+from pipelines.store.database import Store
 
 LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 

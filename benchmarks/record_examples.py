@@ -4,7 +4,7 @@ import shlex
 from argparse import ArgumentParser
 
 from benchmarks.harness import SMALL, run
-from pipelines.runs import examples
+from pipelines.store import examples
 
 _TEXTS = "--calibration {calibration} --drift-text {drift_text}"
 COMMANDS = {

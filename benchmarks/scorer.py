@@ -16,10 +16,10 @@ from pipelines.data import question_files
 from pipelines.data.questions import Question, QuestionSet
 from pipelines.measure import mmlu
 from pipelines.measure.scorer import Scorer
-from pipelines.runs import shelf
-from pipelines.runs.store import Store
 from pipelines.runtime import models
 from pipelines.runtime.tokenizer import load_tokenizer
+from pipelines.store import stage_cache
+from pipelines.store.database import Store
 
 PEERS = {
     "Olive ort": lambda folder: LMEvalORTEvaluator(f"{folder}/model.onnx", batch_size=1, max_length=2048),
@@ -79,7 +79,7 @@ def memory(card: Scorecard, data: Path) -> None:
     for count in (285, 2850):
         record = run(path, "--measure", "mmlu", "--mmlu", data, "--questions", count)
         key = next(step.key for step in record.steps if step.key.startswith("mmlu"))
-        peaks.append(shelf.outcome(Store().home / "stages" / key)["peak_memory_bytes"] / 1e6)
+        peaks.append(stage_cache.outcome(Store().home / "stages" / key)["peak_memory_bytes"] / 1e6)
     card.target(
         f"Peak memory, 2,850 over 285 questions ({peaks[1]:.0f} against {peaks[0]:.0f} MB)",
         peaks[1] / peaks[0],

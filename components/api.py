@@ -5,14 +5,14 @@ from typing import Any
 import gradio as gr
 from gradio.events import api
 
-from components.desk import Desk
+from components.access import Access
 from components.view import explained
 from pipelines.report import words
-from pipelines.runs import examples
 from pipelines.spec import DEFAULT_QUESTIONS, RunSpec
+from pipelines.store import examples
 
 
-def add(desk: Desk) -> None:
+def add(access: Access) -> None:
     @explained
     def submit(
         request: gr.Request,
@@ -27,13 +27,13 @@ def add(desk: Desk) -> None:
         spec = RunSpec.parse(
             model=model, backend=backend, precision=precision, measure=measure, questions=questions, fit=fit or None
         )
-        return desk.submit(desk.gate.visitor(request), [spec])[0]
+        return access.submit(access.gate.visitor(request), [spec])[0]
 
     @explained
     def status(request: gr.Request, run: str) -> dict[str, Any]:
         """A run's status, its error if any, its variants' statuses and the seconds it may still take."""
-        desk.store.notice_interruptions()
-        record = desk.record(desk.gate.visitor(request), run)
+        access.store.notice_interruptions()
+        record = access.record(access.gate.visitor(request), run)
         variants = {variant.name: variant.status for variant in record.variants}
         return {
             "id": record.id,
@@ -46,7 +46,7 @@ def add(desk: Desk) -> None:
     @explained
     def result(request: gr.Request, run: str) -> dict[str, Any]:
         """The run's result record, without the server's paths: the client would take a `path` for a file to fetch."""
-        return examples.portable(desk.record(desk.gate.visitor(request), run)).model_dump(mode="json")
+        return examples.portable(access.record(access.gate.visitor(request), run)).model_dump(mode="json")
 
     for endpoint in (submit, status, result):
         api(endpoint, api_name=endpoint.__name__, concurrency_limit=None)

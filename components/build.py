@@ -6,13 +6,14 @@ from typing import Any
 
 import gradio as gr
 
+from components.access import Access
 from components.build_form import BuildForm, offered
-from components.desk import Desk
 from components.view import QUIET, Updates, View, html
+from pipelines.engine import sizing
 from pipelines.errors import Refused
 from pipelines.report import panels, progress
 from pipelines.report.tables import Table
-from pipelines.runs import doctor, sizing
+from pipelines.service import doctor
 
 
 @functools.cache
@@ -23,9 +24,9 @@ def _abilities() -> str:
 
 
 class BuildTab:
-    def __init__(self, desk: Desk, view: gr.State, tabs: gr.Tabs) -> None:
-        self._desk, self._view, self._tabs = desk, view, tabs
-        self._form = form = BuildForm(shared=desk.shared)
+    def __init__(self, access: Access, view: gr.State, tabs: gr.Tabs) -> None:
+        self._access, self._view, self._tabs = access, view, tabs
+        self._form = form = BuildForm(shared=access.shared)
         with gr.Accordion("What this machine can build, run and time", open=False) as machine:
             abilities = html("<p>Looking…</p>")
         with gr.Row():
@@ -52,11 +53,11 @@ class BuildTab:
         return gr.update(choices=valid, value=[name for name in ticked if name in valid]), hint
 
     def _preview(self, values: dict[Any, Any], request: gr.Request) -> tuple[str, Any]:
-        visitor = self._desk.gate.visitor(request)
+        visitor = self._access.gate.visitor(request)
         try:
-            self._desk.require_sign_in(visitor)
-            specs, uploaded = self._form.specs(values, self._desk.store.home / "uploads")
-            proposals = [self._desk.propose(visitor, spec, uploaded) for spec in specs]
+            self._access.require_sign_in(visitor)
+            specs, uploaded = self._form.specs(values, self._access.store.home / "uploads")
+            proposals = [self._access.propose(visitor, spec, uploaded) for spec in specs]
         except Refused as refusal:
             return panels.notice(str(refusal), "error"), gr.update(visible=False)
         message, workflows = "", dict[str, Any]()
@@ -67,17 +68,17 @@ class BuildTab:
             message += panels.bullets(record.notes)
             workflows |= {f"{record.source.name} {variant.name}": variant.workflow for variant in record.variants}
             try:
-                sizing.ensure_fits(self._desk.store, record, proposal.estimate)
+                sizing.ensure_fits(self._access.store, record, proposal.estimate)
             except Refused as refusal:
                 message += panels.notice(str(refusal), "error")
         return message, gr.update(value=json.dumps(workflows, indent=2), visible=True)
 
     def _start(self, values: dict[Any, Any], request: gr.Request) -> Updates:
-        visitor = self._desk.gate.visitor(request)
+        visitor = self._access.gate.visitor(request)
         view: View = values[self._view]
         try:
-            self._desk.require_sign_in(visitor)
-            view.choose(self._desk.submit(visitor, *self._form.specs(values, self._desk.store.home / "uploads"))[0])
+            self._access.require_sign_in(visitor)
+            view.choose(self._access.submit(visitor, *self._form.specs(values, self._access.store.home / "uploads"))[0])
         except Refused as refusal:
             return {self._message: panels.notice(str(refusal), "error")}
         return {self._message: "", self._tabs: gr.Tabs(selected="runs")}

@@ -10,7 +10,8 @@ import gradio as gr
 from components.view import html
 from pipelines.data import files
 from pipelines.errors import Refused
-from pipelines.plan import catalog, matrix, variants
+from pipelines.models import catalog
+from pipelines.plan import matrix, variants
 from pipelines.report import panels
 from pipelines.spec import BACKENDS, DEFAULT_MODEL, DEFAULT_PRECISIONS, DEFAULT_QUESTIONS, EFFORTS, PRECISIONS, RunSpec
 

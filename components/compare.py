@@ -9,14 +9,16 @@ from typing import Any
 import gradio as gr
 from gradio.components.plot import PlotData
 
-from components.desk import Desk
+from components.access import Access
 from components.view import QUIET, Updates, View, empty, explained, html
 from components.visitors import Visitor
 from pipelines.errors import Refused
+from pipelines.judge import verdicts
 from pipelines.record import ACTIVE, Record
-from pipelines.report import documents, figures, panels, tables, verdicts
-from pipelines.runs import examples, service
+from pipelines.report import documents, figures, panels, tables
+from pipelines.service import runs
 from pipelines.spec import RunSpec
+from pipelines.store import examples
 
 _PLOTS = 15
 _MOST_OTHERS = 5
@@ -41,12 +43,12 @@ def _links(record: Record, others: list[Record]) -> str:
 def outline(record: Record) -> Any:
     """It changes when there is something new to compare, not with every step of progress."""
     results = [(each.status, bool(each.mmlu), bool(each.drift), bool(each.speed)) for each in record.results]
-    return record.id, record.status, record.finished, service.asked(record), results
+    return record.id, record.status, record.finished, runs.asked(record), results
 
 
 class CompareTab:
-    def __init__(self, desk: Desk, view: gr.State) -> None:
-        self._desk = desk
+    def __init__(self, access: Access, view: gr.State) -> None:
+        self._access = access
         self._drawings: dict[str, Drawn] = {}
         self._drawing = threading.Lock()
         self._overview = html()
@@ -79,7 +81,7 @@ class CompareTab:
 
     @explained
     def _on_extend(self, view: View, request: gr.Request) -> None:
-        self._desk.resume(self._desk.gate.visitor(request), view.run, extend=True)
+        self._access.resume(self._access.gate.visitor(request), view.run, extend=True)
 
     @staticmethod
     def _on_others(view: View, others: list[str]) -> None:
@@ -94,7 +96,7 @@ class CompareTab:
         records = [record] if record else []
         for other in view.others if record else []:
             with suppress(Refused):
-                records += [self._desk.record(visitor, other)] if other != view.run else []
+                records += [self._access.record(visitor, other)] if other != view.run else []
         return records
 
     def refresh(self, view: View, visitor: Visitor, record: Record | None) -> Updates:
@@ -113,9 +115,9 @@ class CompareTab:
         with self._drawing:
             overview, plots, evidence = self._drawn(json.dumps(key), records, view.judging)
         updates |= {plot: gr.update(value=data, visible=True) for plot, data in zip(self._plots, plots, strict=False)}
-        if not record.recorded and record.status not in ACTIVE and (size := service.next_sample_size(record)):
+        if not record.recorded and record.status not in ACTIVE and (size := runs.next_sample_size(record)):
             updates[self._extend] = gr.update(
-                value=f"Extend the sample from {service.asked(record):,} to {size:,} questions", visible=True
+                value=f"Extend the sample from {runs.asked(record):,} to {size:,} questions", visible=True
             )
         return updates | {self._overview: overview, self._evidence: evidence}
 
@@ -132,7 +134,7 @@ class CompareTab:
                 record.spec = record.spec.model_copy(update=judging)
                 verdicts.judge(record)
             plots = [PlotData(type="plotly", plot=f.to_json()) for f in figures.all_figures(tables.entries(records))]
-            flips = tables.flips(records[0], service.sample_of(self._desk.store, records[0]))
+            flips = tables.flips(records[0], runs.sample_of(self._access.store, records[0]))
             drawn = panels.overview(records), plots, panels.evidence(records, flips) + _links(records[0], records[1:])
             self._drawings = dict([*self._drawings.items(), (key, drawn)][-_REMEMBERED:])
         return drawn

@@ -6,9 +6,9 @@ from typing import Any
 import gradio as gr
 
 from components import api, visitors
+from components.access import Access
 from components.build import BuildTab
 from components.compare import CompareTab, outline
-from components.desk import Desk
 from components.publish import PublishTab
 from components.runs import RunsTab
 from components.try_it import TryTab
@@ -16,35 +16,35 @@ from components.view import QUIET, Updates, View, html
 from components.visitors import Visitor
 from pipelines.errors import Refused
 from pipelines.record import Record
-from pipelines.runs import examples
-from pipelines.runs.store import Summary
+from pipelines.store import examples
+from pipelines.store.database import Summary
 
 _TICK_S = 1.5
 _BRAND = '<header class="op-brand"><h1>Olive Press</h1><p>Which build do I ship, and what does it cost me?</p></header>'
 
 
 class Page:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, access: Access) -> None:
+        self._access = access
         with gr.Blocks(title="Olive Press", analytics_enabled=False, delete_cache=(3600, 3600)) as self.blocks:
             view, self._outline = gr.State(View()), gr.State()
             with gr.Row(elem_classes="op-top"):
                 html(_BRAND)
                 self._chooser = gr.Dropdown([], label="Run", elem_classes="op-chooser", scale=2)
-                if desk.shared and visitors.on_space():
+                if access.shared and visitors.on_space():
                     gr.LoginButton(scale=0)
-                self._account = html(visible=desk.shared and not visitors.on_space())
-            with gr.Tabs(selected="compare" if desk.shared else "build") as self._tabs:
+                self._account = html(visible=access.shared and not visitors.on_space())
+            with gr.Tabs(selected="compare" if access.shared else "build") as self._tabs:
                 with gr.Tab("Build", id="build"):
-                    build = BuildTab(desk, view, self._tabs)
+                    build = BuildTab(access, view, self._tabs)
                 with gr.Tab("Runs", id="runs"):
-                    self._runs = RunsTab(desk, view)
+                    self._runs = RunsTab(access, view)
                 with gr.Tab("Compare", id="compare"):
-                    self._compare = CompareTab(desk, view)
+                    self._compare = CompareTab(access, view)
                 with gr.Tab("Try it", id="try"):
-                    self._try = TryTab(desk, view)
+                    self._try = TryTab(access, view)
                 with gr.Tab("Publish", id="publish"):
-                    self._publish = PublishTab(desk, view)
+                    self._publish = PublishTab(access, view)
 
             outputs = [
                 self._chooser,
@@ -61,7 +61,7 @@ class Page:
             # Gradio builds every output of an event anew, changed or not, so the timer's has only the few live ones.
             gr.Timer(_TICK_S).tick(self._tick, view, [self._outline, *self._runs.outputs], api_name="tick", **QUIET)
             self._outline.change(self._refresh, view, outputs, api_name="refresh", trigger_mode="always_last", **QUIET)
-            api.add(desk)
+            api.add(access)
 
     def warm_up(self) -> None:
         self._compare.warm_up()
@@ -75,7 +75,7 @@ class Page:
         if not (linked := request.query_params.get("run")):
             return gr.skip()
         try:
-            record = self._desk.record(self._desk.gate.visitor(request), linked)
+            record = self._access.record(self._access.gate.visitor(request), linked)
         except Refused as refusal:
             gr.Warning(escape(str(refusal)), title="That link can't be opened")
             return gr.skip()
@@ -85,22 +85,22 @@ class Page:
     def _chosen(self, view: View, visitor: Visitor, runs: list[Summary]) -> Record | None:
         """The run that the page shows: the chosen one while it exists, and otherwise the first there is."""
         try:
-            return self._desk.record(visitor, view.run)
+            return self._access.record(visitor, view.run)
         except Refused:
             view.choose(next(iter([*(run.id for run in runs), *examples.load()]), None))
-            return self._desk.record(visitor, view.run) if view.run else None
+            return self._access.record(visitor, view.run) if view.run else None
 
     def _tick(self, view: View, request: gr.Request) -> Updates:
-        visitor = self._desk.gate.visitor(request)
-        runs = self._desk.runs(visitor)
+        visitor = self._access.gate.visitor(request)
+        runs = self._access.listed(visitor)
         record = self._chosen(view, visitor, runs)
         compared = self._compare.compared(view, visitor, record)
         state = visitor.name, [(run.id, run.status) for run in runs], list(map(outline, compared))
         return {self._outline: hash(repr(state))} | self._runs.refresh(view, record, runs)
 
     def _refresh(self, view: View, request: gr.Request) -> Any:
-        visitor = self._desk.gate.visitor(request)
-        runs = self._desk.runs(visitor)
+        visitor = self._access.gate.visitor(request)
+        runs = self._access.listed(visitor)
         record = self._chosen(view, visitor, runs)
         choices = [(f"{run.model} · {run.id} · {run.status}", run.id) for run in runs]
         choices += [(f"{example.source.name} · recorded example", example.id) for example in examples.load().values()]

@@ -7,19 +7,19 @@ from html import escape
 
 import gradio as gr
 
-from components.desk import Desk
+from components.access import Access
 from components.view import QUIET, Updates, View, empty, explained, html
 from pipelines.errors import Failed, Refused
 from pipelines.publish import card, card_plot, commit, push
 from pipelines.record import Record
 from pipelines.report import panels, words
-from pipelines.runs import service
+from pipelines.service import runs
 from pipelines.spec import clean_model
 
 
 class PublishTab:
-    def __init__(self, desk: Desk, view: gr.State) -> None:
-        self._desk = desk
+    def __init__(self, access: Access, view: gr.State) -> None:
+        self._access = access
         self._notice = html()
         with gr.Row(visible=False) as self._body:
             with gr.Column(scale=2):
@@ -32,7 +32,7 @@ class PublishTab:
                         max_lines=1,
                         info="owner/name; the owner may be an organisation. Without one, it is you.",
                     )
-                    fallback = "your sign-in, if it is with Hugging Face" if desk.shared else "this machine's"
+                    fallback = "your sign-in, if it is with Hugging Face" if access.shared else "this machine's"
                     token = gr.Textbox(
                         label="Hugging Face token",
                         type="password",
@@ -75,7 +75,7 @@ class PublishTab:
             )
 
     def _preview(self, record: Record, names: list[str], repo: str) -> Updates:
-        variants = [service.variant_of(record, name) for name in names]
+        variants = [runs.variant_of(record, name) for name in names]
         if not variants:
             return {self._plot: "", self._card: "Tick a variant to see its model card."}
         body = card.body(record, repo if "/" in repo else f"you/{repo}", variants)
@@ -84,7 +84,7 @@ class PublishTab:
 
     @explained
     def _on_choice(self, view: View, names: list[str], repo: str, request: gr.Request) -> Updates:
-        record = self._desk.record(self._desk.gate.visitor(request), view.run)
+        record = self._access.record(self._access.gate.visitor(request), view.run)
         return self._preview(record, names, repo.strip()) | {self._replace: gr.update(visible=False)}
 
     def _on_push(
@@ -101,8 +101,8 @@ class PublishTab:
         steps: queue.SimpleQueue[tuple[float, str] | None] = queue.SimpleQueue()
 
         def send() -> str:
-            visitor = self._desk.gate.visitor(request)
-            record = self._desk.record(visitor, self._desk.own(visitor, view.run).id)
+            visitor = self._access.gate.visitor(request)
+            record = self._access.record(visitor, self._access.own(visitor, view.run).id)
             if not names:
                 raise Refused("No variant is ticked; choose at least one.")
             key = token.strip() or visitor.token
@@ -110,7 +110,7 @@ class PublishTab:
                 commit.with_owner(clean_model(repo), key), key, private=private, pull_request=proposal, replace=replace
             )
             return push.push(
-                record, [service.variant_of(record, name) for name in names], where, lambda *step: steps.put(step)
+                record, [runs.variant_of(record, name) for name in names], where, lambda *step: steps.put(step)
             )
 
         steps.put((0.0, "Checking the files"))

@@ -11,11 +11,11 @@ from starlette.routing import Route
 
 import assets
 from components import visitors
-from components.desk import Desk
+from components.access import Access
 from pipelines.errors import Refused
 from pipelines.publish import push
 from pipelines.report import documents, panels, tables
-from pipelines.runs import service
+from pipelines.service import runs
 
 _FORM = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>Sign in · Olive Press</title><style>{style}</style>
@@ -29,16 +29,16 @@ _WRONG = (
 )
 
 
-def all_routes(desk: Desk) -> list[Route]:
+def all_routes(access: Access) -> list[Route]:
     async def sign_in(request: Request) -> Response:
         notice = (
             ""
-            if desk.gate.passwords
+            if access.gate.passwords
             else panels.notice("No passwords are set; the server's owner sets OLIVE_PRESS_USERS.", "warning")
         )
         if request.method == "POST":
             form = await request.form()
-            if ticket := desk.gate.ticket(str(form.get("name", "")).strip(), str(form.get("password", ""))):
+            if ticket := access.gate.ticket(str(form.get("name", "")).strip(), str(form.get("password", ""))):
                 response = RedirectResponse("./", 303)
                 secure = request.url.scheme == "https"
                 response.set_cookie(
@@ -55,18 +55,18 @@ def all_routes(desk: Desk) -> list[Route]:
         return response
 
     def download(request: Request) -> Response:
-        visitor, (name, _, form) = desk.gate.visitor(request), request.path_params["file"].rpartition(".")
+        visitor, (name, _, form) = access.gate.visitor(request), request.path_params["file"].rpartition(".")
         try:
-            record = desk.record(visitor, request.path_params["run"])
+            record = access.record(visitor, request.path_params["run"])
             if form == "zip":
-                variant = service.variant_of(record, name)
+                variant = runs.variant_of(record, name)
                 headers = {"Content-Disposition": f'attachment; filename="{record.id}-{variant.name}.zip"'}
                 return StreamingResponse(push.zipped(record, variant), media_type="application/zip", headers=headers)
             others = [
-                desk.record(visitor, other) for other in request.query_params.get("with", "").split(",")[:5] if other
+                access.record(visitor, other) for other in request.query_params.get("with", "").split(",")[:5] if other
             ]
-            flips = tables.flips(record, service.sample_of(desk.store, record))
-            text = documents.render(form, [desk.shown(each) for each in (record, *others)], flips)
+            flips = tables.flips(record, runs.sample_of(access.store, record))
+            text = documents.render(form, [access.shown(each) for each in (record, *others)], flips)
         except Refused as refusal:
             return PlainTextResponse(str(refusal), 404)
         return Response(

@@ -5,14 +5,14 @@ from typing import Any
 
 import gradio as gr
 
-from components.desk import LISTED_RUNS, Desk
+from components.access import LISTED_RUNS, Access
 from components.view import QUIET, Updates, View, empty, explained, html
 from pipelines.errors import Refused
 from pipelines.record import ACTIVE, Record, Step
 from pipelines.report import panels, words
 from pipelines.report.tables import Table
-from pipelines.runs import storage
-from pipelines.runs.store import Summary
+from pipelines.store import cleaning
+from pipelines.store.database import Summary
 
 
 def _step(step: Step) -> str:
@@ -72,8 +72,8 @@ def _history(runs: list[Summary]) -> str:
 
 
 class RunsTab:
-    def __init__(self, desk: Desk, view: gr.State) -> None:
-        self._desk = desk
+    def __init__(self, access: Access, view: gr.State) -> None:
+        self._access = access
         self._progress = html()
         with gr.Row():
             with gr.Column():
@@ -85,7 +85,7 @@ class RunsTab:
             with gr.Column():
                 self._log = html()
         self._history = html()
-        with gr.Accordion("Storage", open=False, visible=not desk.shared) as space:
+        with gr.Accordion("Storage", open=False, visible=not access.shared) as space:
             usage = html()
             clean = gr.Button("Clean the cache")
         self.outputs = [self._progress, self._steps, self._cancel, self._resume, self._delete, self._log, self._history]
@@ -102,34 +102,34 @@ class RunsTab:
 
     @explained
     def _on_cancel(self, view: View, request: gr.Request) -> None:
-        self._desk.cancel(self._desk.gate.visitor(request), view.run)
+        self._access.cancel(self._access.gate.visitor(request), view.run)
 
     @explained
     def _on_resume(self, view: View, request: gr.Request) -> None:
-        self._desk.resume(self._desk.gate.visitor(request), view.run)
+        self._access.resume(self._access.gate.visitor(request), view.run)
 
     @explained
     def _on_delete(self, view: View, sure: bool, request: gr.Request) -> None:
         if sure:
             gr.Info(
-                f"Deleted, which freed {words.size(self._desk.delete(self._desk.gate.visitor(request), view.run))}."
+                f"Deleted, which freed {words.size(self._access.delete(self._access.gate.visitor(request), view.run))}."
             )
             view.choose(None)
 
     @explained
     def _usage(self) -> str:
-        if self._desk.shared:
+        if self._access.shared:
             raise Refused("Storage is for the server's owner; use `olive-press storage` there.")
-        rows = [[kind, words.size(size)] for kind, size in storage.usage(self._desk.store)[0]]
+        rows = [[kind, words.size(size)] for kind, size in cleaning.usage(self._access.store)[0]]
         return Table("Storage", ["What", "Size"], rows).html()
 
     def _on_clean(self) -> str:
-        if not self._desk.shared:
-            storage.clean(self._desk.store)
+        if not self._access.shared:
+            cleaning.clean(self._access.store)
         return self._usage()
 
     def refresh(self, view: View, record: Record | None, runs: list[Summary]) -> Updates:
-        store, updates = self._desk.store, dict[Any, Any]()
+        store, updates = self._access.store, dict[Any, Any]()
         mine = record if record and not record.recorded else None
         queue = [run.id for run in store.active()] if mine and mine.status == "queued" else []
         ahead = queue.index(mine.id) if mine and mine.id in queue else 0

@@ -10,11 +10,11 @@ import gradio as gr
 
 import assets
 from components import routes, visitors
-from components.desk import Desk
+from components.access import Access
 from components.page import Page
 from pipelines.data.files import MAX_BYTES
 from pipelines.errors import Refused
-from pipelines.runs.store import Store
+from pipelines.store.database import Store
 
 _OLIVE = gr.themes.Color(
     "#f6f8ec",
@@ -54,9 +54,9 @@ def is_loopback(host: str) -> bool:
 def serve(host: str | None, port: int | None, *, open_browser: bool = False) -> int:
     host = host or (os.environ.get("GRADIO_SERVER_NAME", "0.0.0.0") if visitors.on_space() else "127.0.0.1")
     shared = visitors.on_space() or not is_loopback(host) or os.environ.get("OLIVE_PRESS_SHARED") == "1"
-    desk = Desk(Store(), shared=shared)
+    access = Access(Store(), shared=shared)
     stop = threading.Event()
-    page = Page(desk)
+    page = Page(access)
     blocks = page.blocks
     blocks.space_id = None  # With it, Gradio adds a header that fetches from Google Fonts and the Hub.
     try:
@@ -72,19 +72,19 @@ def serve(host: str | None, port: int | None, *, open_browser: bool = False) -> 
             favicon_path=assets.FOLDER / "icon.svg",
             footer_links=["api"],
             max_file_size=MAX_BYTES,
-            blocked_paths=[str(desk.store.home)],
+            blocked_paths=[str(access.store.home)],
             ssr_mode=False,
             run_history=False,
             enable_monitoring=False,
-            app_kwargs={"routes": routes.all_routes(desk)},
+            app_kwargs={"routes": routes.all_routes(access)},
         )
     except OSError:
         raise Refused(f"Nothing can listen on {host}:{port or 7860}; check --host, or choose another --port.") from None
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    desk.dispatcher.start()
+    access.dispatcher.start()
     print(f"Olive Press is at {url}" + " (shared mode: visitors sign in to start work)" * shared, flush=True)
     page.warm_up()
     stop.wait()
-    desk.dispatcher.stop()
+    access.dispatcher.stop()
     return 0

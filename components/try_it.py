@@ -7,11 +7,11 @@ from typing import Any
 
 import gradio as gr
 
-from components.desk import Desk
+from components.access import Access
 from components.view import QUIET, Updates, View, empty, explained, html
 from pipelines.errors import Refused
 from pipelines.record import Record
-from pipelines.runs import service
+from pipelines.service import runs
 
 Messages = list[dict[str, str]]
 _REPLY_TOKENS = 160
@@ -26,8 +26,8 @@ def _pane(messages: Messages, status: str) -> str:
 
 
 class TryTab:
-    def __init__(self, desk: Desk, view: gr.State) -> None:
-        self._desk = desk
+    def __init__(self, access: Access, view: gr.State) -> None:
+        self._access = access
         self._notice = html()
         self._talks = gr.State([[], []])
         self._sides, self._panes = [], []
@@ -61,9 +61,9 @@ class TryTab:
     def _replies(
         self, view: View, names: list[str], talks: list[Messages], question: dict[str, Any], request: gr.Request
     ) -> Iterator[Updates]:
-        visitor = self._desk.gate.visitor(request)
-        record = self._desk.record(visitor, self._desk.own(visitor, view.run).id)
-        folders = [service.artifact_of(record, service.variant_of(record, name)) for name in names]
+        visitor = self._access.gate.visitor(request)
+        record = self._access.record(visitor, self._access.own(visitor, view.run).id)
+        folders = [runs.artifact_of(record, runs.variant_of(record, name)) for name in names]
         asked = [[*talk, {"role": "user", "content": question.get("text", "(a clip)")}] for talk in talks]
         settings = {"tokens": _REPLY_TOKENS, "language": record.spec.language}
         questions = [
@@ -75,7 +75,7 @@ class TryTab:
         }
         yield dict(shown)
         finished, drawn_at = list(asked), 0.0
-        for index, reply in self._desk.playground.ask(questions):
+        for index, reply in self._access.playground.ask(questions):
             finished[index] = [*asked[index], {"role": "assistant", "content": reply["text"]}]
             unit = "× real time" if "clip" in question else " tokens/s"
             rate = f"{reply['rate']:.1f}{unit} on" if reply["rate"] else "Ran on"

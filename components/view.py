@@ -13,7 +13,7 @@ from pipelines.errors import Failed, Refused
 
 Updates = dict[Any, Any]
 F = TypeVar("F", bound=Callable[..., Any])
-# Not a public API. That is no access control, which is why `Desk` checks every call.
+# Not a public API. That is no access control, which is why `Access` checks every call.
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
 
 

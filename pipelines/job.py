@@ -1,11 +1,8 @@
 """What a stage's function is given inside its worker process."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-_report: Callable[[float], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -23,14 +20,3 @@ class Job:
     def model(self, name: str = "model") -> Path:
         """The model folder that an earlier stage wrote."""
         return self.inputs[name] / "model"
-
-
-def report_to(listener: Callable[[float], None]) -> None:
-    global _report
-    _report = listener
-
-
-def progress(fraction: float) -> None:
-    """Say how far this process's stage has come. It is per process because Olive passes can't be handed it."""
-    if _report:
-        _report(fraction)

@@ -4,12 +4,12 @@ import importlib
 import json
 import shutil
 
+from pipelines.engine import results, worker
 from pipelines.job import Job
+from pipelines.judge import verdicts
 from pipelines.plan import request, stages
-from pipelines.report import verdicts
-from pipelines.runs import results, worker
-from pipelines.runs.store import Store
 from pipelines.spec import RunSpec
+from pipelines.store.database import Store
 
 
 class Bench:

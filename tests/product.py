@@ -58,7 +58,11 @@ def workers(home, kind=""):
     found = []
     for process in psutil.process_iter(["cmdline", "status"]):
         line = process.info["cmdline"] or [""]
-        if "pipelines.runs.worker" in line and line[-1].startswith(str(home)) and Path(line[-1]).name.startswith(kind):
+        if (
+            "pipelines.engine.worker" in line
+            and line[-1].startswith(str(home))
+            and Path(line[-1]).name.startswith(kind)
+        ):
             found.append(process)
     return found
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pipelines import job as jobs
+from pipelines import progress
 from pipelines.job import Job
-from pipelines.measure import statistics
+from pipelines.measure import intervals
 from pipelines.runtime import models
 from pipelines.runtime.decoder import Decoder, Logits, log_softmax
 
@@ -34,7 +34,7 @@ def reference(job: Job) -> dict[str, Any]:
         # Half precision is finest near zero, where the likely tokens are: it adds less than 1e-6 to a KL.
         np.save(job.output / f"{index}.npy", np.maximum(scores, -6e4).astype(np.float16))
         losses.append(loss)
-        jobs.progress((index + 1) / len(found))
+        progress.reach((index + 1) / len(found))
     (job.output / "windows.json").write_text(json.dumps({"windows": found, "losses": losses}))
     perplexity = float(np.exp(np.mean(losses)))
     figures = {"kl": 0.0, "top1": 1.0, "perplexity": perplexity, "perplexity_ratio": 1.0}
@@ -58,8 +58,8 @@ def run(job: Job) -> dict[str, Any]:
         best = expected[np.arange(len(scores)), scores.argmax(-1)]
         agreements.append(float((best == expected.max(-1)).mean()))
         losses.append(loss)
-        jobs.progress((index + 1) / len(saved["windows"]))
-    interval = statistics.mean_interval(kls)
+        progress.reach((index + 1) / len(saved["windows"]))
+    interval = intervals.mean_interval(kls)
     return _labels(job, decoder, saved["windows"]) | {
         "kl": float(np.mean(kls)),
         "kl_interval": interval and (max(0.0, interval[0]), interval[1]),

@@ -7,8 +7,8 @@ from typing import Any
 
 import onnx_ir as ir
 
+from pipelines.models import layout
 from pipelines.record import Layer
-from pipelines.runtime import layout
 from pipelines.runtime.package import Package
 
 _LOOKUPS = {"Gather", "GatherBlockQuantized"}

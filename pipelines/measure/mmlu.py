@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 from lm_eval.api.task import ConfigurableTask
 
-from pipelines import job as jobs
+from pipelines import progress
 from pipelines.data import subjects
 from pipelines.data.questions import Question, QuestionSet
 from pipelines.job import Job
-from pipelines.measure import statistics
+from pipelines.measure import intervals
 from pipelines.measure.answers import Answers
 from pipelines.measure.scorer import Scorer
 from pipelines.record import Tally
@@ -95,7 +95,7 @@ def run(job: Job) -> dict[str, Any]:
     asked = questions.sample(options["questions"], options["seed"], options["subjects"])
     scorer, stamp = open_scorer(job, parallel=True)
     answered = count(1)
-    scorer.on_answer = lambda: jobs.progress(min(1.0, next(answered) / len(asked)))
+    scorer.on_answer = lambda: progress.reach(min(1.0, next(answered) / len(asked)))
     chosen = ask(scorer, questions, asked, options["shots"], options["chat_template"])
     print(f"Scored {len(asked)} questions with {scorer.computed} new passes through the model.")
 
@@ -105,7 +105,7 @@ def run(job: Job) -> dict[str, Any]:
         "questions": len(asked),
         "correct": sum(right),
         "accuracy": sum(right) / len(asked),
-        "interval": statistics.wilson(sum(right), len(asked)),
+        "interval": intervals.wilson(sum(right), len(asked)),
         "chance": float(np.mean([1 / len(question.choices) for question in asked])),
         "seconds": scorer.seconds,
         "subjects": _tallies(zip(names, right, strict=True)),

@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 from typing import Any
 
-from pipelines import job as jobs
+from pipelines import progress
 from pipelines.job import Job
 from pipelines.record import Turn
 from pipelines.runtime import models
@@ -39,5 +39,5 @@ def run(job: Job) -> dict[str, Any]:
         reply = tokenizer.decode(list(model.generate(tokens, _REPLY_TOKENS)), skip_special_tokens=True)
         messages.append({"role": "assistant", "content": reply})
         turns.append(describe(prompt, reply).model_dump())
-        jobs.progress(len(turns) / len(PROMPTS))
+        progress.reach(len(turns) / len(PROMPTS))
     return model.stamp | {"turns": turns}

@@ -8,9 +8,9 @@ from typing import Any
 import jiwer
 import soundfile
 
-from pipelines import job as jobs
+from pipelines import progress
 from pipelines.job import Job
-from pipelines.measure import speed, statistics
+from pipelines.measure import intervals, speed
 from pipelines.runtime.whisper import open_transcriber
 
 _LONG_ENOUGH_S = 30
@@ -43,7 +43,7 @@ def run(job: Job) -> dict[str, Any]:
         heard, started = [], time.perf_counter()
         for clip in clips:
             heard.append(" ".join(model.transcribe(folder / piece, language) for piece in clip["pieces"]))
-            jobs.progress(len(heard) / len(clips))
+            progress.reach(len(heard) / len(clips))
         durations.append(time.perf_counter() - started)
     (job.output / "transcripts.json").write_text(json.dumps(heard))
 
@@ -53,7 +53,7 @@ def run(job: Job) -> dict[str, Any]:
     words = [score.substitutions + score.deletions + score.hits for score in scores]
     if not sum(words):
         return {"speech": None, "note": "No word error rate: the transcripts hold no words."}
-    interval = statistics.ratio_interval(errors, words)
+    interval = intervals.ratio_interval(errors, words)
     figures = {
         "wer": sum(errors) / sum(words),
         "interval": interval and (max(0.0, interval[0]), interval[1]),

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import psutil
 
-from pipelines import job as jobs
-from pipelines import machine
+from pipelines import machine, progress
 from pipelines.job import Job
 from pipelines.measure import inventory
+from pipelines.models import layout
 from pipelines.record import TIMED_IN_BF16, Timing
-from pipelines.runtime import layout, models, providers
+from pipelines.runtime import models, providers
 from pipelines.runtime.decoder import is_onnx
 
 GENERATED = 32
@@ -99,7 +99,7 @@ def _measure(job: Job, load: Callable[[], Any], bytes_per_token: Callable[[Any],
     for length in lengths:
         timing, samples[length] = _timing(model, length, warm_up=not timings)
         timings.append(timing)
-        jobs.progress(len(timings) / len(lengths))
+        progress.reach(len(timings) / len(lengths))
     (job.output / "samples.json").write_text(json.dumps(samples))
     peak, read = machine.peak_memory_bytes(), bytes_per_token(model)
     figures = {

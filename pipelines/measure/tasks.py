@@ -7,7 +7,7 @@ from lm_eval.tasks import TaskManager
 
 from pipelines.errors import Failed
 from pipelines.job import Job
-from pipelines.measure import statistics
+from pipelines.measure import intervals
 from pipelines.measure.mmlu import open_scorer
 
 
@@ -42,9 +42,9 @@ def run(job: Job) -> dict[str, Any]:
             spread = metrics.get(f"{metric}_stderr,{view}")
             interval = None
             if metric in {"acc", "acc_norm", "exact_match"}:
-                interval = statistics.wilson(round(value * samples), samples)
+                interval = intervals.wilson(round(value * samples), samples)
             elif isinstance(spread, float):
-                interval = (value - statistics.Z * spread, value + statistics.Z * spread)
+                interval = (value - intervals.Z * spread, value + intervals.Z * spread)
             name = metric if view == "none" else f"{metric} ({view})"
             scores.append(
                 stamp | {"task": task, "metric": name, "value": value, "interval": interval, "samples": samples}

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipelines import machine
-from pipelines.plan import recipes, shapes
+from pipelines.models import shapes
+from pipelines.plan import recipes
 from pipelines.plan.stages import Stage
+from pipelines.quant import KEPT_ACTIVATION_BYTES
 from pipelines.record import Record
 
 _BITS = {"fp32": 32, "fp16": 16, "bf16": 16, "int8": 8.8, "int4": 5.8, "checkpoint": 5.8, "nf4": 4.3}
@@ -87,7 +89,7 @@ class Estimator:
         if kind == "PressCalibratedQuantization":
             widest = max(inputs for _, inputs in shapes.layer_matrices(source))
             memory = self._stored + 16 * widest**2 + 4 * self._table + 8 * tokens * shapes.width(source) + 4e8
-            memory += activations if activations < recipes.KEPT_ACTIVATION_BYTES else 0
+            memory += activations if activations < KEPT_ACTIVATION_BYTES else 0
             factoring = shapes.layers(source) * widest**3 / self._speeds.flops
             return memory, self._compute_s(
                 1.8 * tokens + 4 * 512 * step["selection_windows"]

@@ -6,7 +6,8 @@ from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
 from pipelines.errors import Refused
-from pipelines.plan import catalog, recipes, shapes
+from pipelines.models import catalog, shapes
+from pipelines.plan import recipes
 from pipelines.record import Source
 from pipelines.spec import IMPORTED, RunSpec, Variant
 

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pipelines.plan import catalog, shapes, variants
+from pipelines.models import catalog, shapes
+from pipelines.plan import variants
 from pipelines.record import Source
 from pipelines.spec import AS_IS, FIT, RunSpec, Variant
 
@@ -16,7 +17,6 @@ EXPORTERS = ("PressModelBuilder", "PressMobiusBuilder")
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider", "webgpu": "WebGpuExecutionProvider"}
 # Effort -> windows for GPTQ, their length, and windows of 512 tokens for selection. Thorough is the published setting.
 CALIBRATION = {"quick": (8, 512, 2), "standard": (16, 512, 4), "thorough": (128, 2048, 256)}
-KEPT_ACTIVATION_BYTES = 768 << 20  # Up to this, selection keeps a window's activations and recomputes no layer.
 _FIT_FACTOR = 3  # Fitting a size has more to decide, and takes this much more text.
 
 

@@ -10,8 +10,9 @@ from typing import Any
 from pipelines import hub, machine
 from pipelines.data import files, gather, transcripts
 from pipelines.errors import Refused
-from pipelines.plan import catalog, imports, places, recipes, variants
-from pipelines.plan.source import inspect
+from pipelines.models import catalog, locate
+from pipelines.models.source import inspect
+from pipelines.plan import imports, recipes, variants
 from pipelines.record import Data, Record, Result, Source
 from pipelines.spec import RunSpec
 
@@ -28,7 +29,7 @@ def now() -> str:
 
 def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False) -> Prepared:
     def look(model: str) -> Source:
-        place = places.locate(model, token, local_paths=not shared)
+        place = locate.locate(model, token, local_paths=not shared)
         return inspect(place, trust_remote_code=spec.trust_remote_code, pickles=not shared)
 
     if spec.workflow:

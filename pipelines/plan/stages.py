@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from pipelines import machine
-from pipelines.plan import recipes, shapes, variants
+from pipelines.models import shapes
+from pipelines.plan import recipes, variants
 from pipelines.record import Record, Result, Source
 
 

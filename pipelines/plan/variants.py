@@ -1,7 +1,7 @@
 """Which backends and precisions go together, and the variants that a request comes to."""
 
 from pipelines.errors import Refused
-from pipelines.plan import shapes
+from pipelines.models import shapes
 from pipelines.record import Source
 from pipelines.spec import AS_IS, DEFAULT_PRECISIONS, FIT, RunSpec, Variant
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from html import escape
 
-from pipelines.report import figures, verdicts
+from pipelines.judge import verdicts
+from pipelines.report import figures
 from pipelines.report.tables import Entry
 
 _LABELS, _PANEL, _ROW, _TOP = 130, 250, 28, 44

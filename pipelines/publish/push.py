@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.errors import Refused
+from pipelines.models import layout
 from pipelines.publish import card, card_plot, commit
 from pipelines.record import Record, Result
-from pipelines.runs import examples, service
-from pipelines.runtime import layout
+from pipelines.service import runs
+from pipelines.store import examples
 
 EVIDENCE = "olive-press.json"
 
 
 def checked_files(record: Record, variant: Result) -> dict[str, Path]:
-    folder = service.artifact_of(record, variant)
+    folder = runs.artifact_of(record, variant)
     for name, expected in variant.files.items():
         try:
             with (folder / name).open("rb") as file:

@@ -6,12 +6,12 @@ from typing import Any
 
 import yaml
 
-from pipelines.build.passes import PASSES, package_config
 from pipelines.errors import Refused
+from pipelines.passes import PASSES, package_config
 from pipelines.plan import recipes, stages
 from pipelines.record import Record, Result
 from pipelines.report import tables, words
-from pipelines.runs.store import Store
+from pipelines.store.database import Store
 
 PACKAGE_CONFIG = "olive_press_package.json"
 _CALIBRATION = "calibration.txt"

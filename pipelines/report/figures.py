@@ -7,9 +7,10 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from pipelines.measure import statistics
+from pipelines.judge import verdicts
+from pipelines.measure import intervals
 from pipelines.record import Interval
-from pipelines.report import tables, verdicts, words
+from pipelines.report import tables, words
 from pipelines.report.tables import Entry
 
 # Okabe and Ito's colours and two of Paul Tol's, which stay apart under colour blindness and on both themes.
@@ -255,7 +256,7 @@ def categories(rows: Rows) -> go.Figure | None:
     for entry in rows:
         if entry.result.mmlu and (tallies := entry.result.mmlu.categories):
             values = [
-                _points(t.correct / t.questions, statistics.wilson(t.correct, t.questions)) or (0, None)
+                _points(t.correct / t.questions, intervals.wilson(t.correct, t.questions)) or (0, None)
                 for t in tallies.values()
             ]
             figure.add_bar(

@@ -1,6 +1,7 @@
 """The support table, generated from the catalog for the CLI and the docs."""
 
-from pipelines.plan import catalog, variants
+from pipelines.models import catalog
+from pipelines.plan import variants
 from pipelines.report.tables import Table
 from pipelines.spec import BACKENDS, PRECISIONS
 

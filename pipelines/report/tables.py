@@ -5,8 +5,9 @@ from html import escape
 from typing import NamedTuple
 
 from pipelines.data.questions import Question
+from pipelines.judge import verdicts
 from pipelines.record import Record, Result
-from pipelines.report import verdicts, words
+from pipelines.report import words
 
 _OUTCOMES = {"within": "within tolerance", "worse": "measurably worse", "undecided": "undecided"}
 

@@ -2,8 +2,8 @@
 
 import re
 
+from pipelines.judge import verdicts
 from pipelines.record import TIMED_IN_BF16, Interval, Record, Result
-from pipelines.report import verdicts
 
 NONE = "–"
 BASELINE = "baseline"

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.runtime import layout
+from pipelines.models import layout
 
 Logits = NDArray[np.float32]
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime_genai as og
 
 from pipelines import machine
-from pipelines.runtime import layout
+from pipelines.models import layout
 from pipelines.runtime.decoder import Logits
 from pipelines.runtime.providers import Provider
 

@@ -10,7 +10,8 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from pipelines import machine
-from pipelines.runtime import layout, providers
+from pipelines.models import layout
+from pipelines.runtime import providers
 from pipelines.runtime.decoder import Decoder, Logits
 from pipelines.runtime.feeds import empty_inputs, token_feeds
 from pipelines.runtime.package import Package

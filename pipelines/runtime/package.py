@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from pipelines.errors import Failed
-from pipelines.runtime import layout
+from pipelines.models import layout
 
 _DATA_FILE = "model.onnx.data"
 _INLINE_BYTES = 512  # Shape inference can't see into external data, so shapes and axes stay in the graph.

@@ -10,7 +10,7 @@ import onnxruntime as ort
 
 from pipelines import machine
 from pipelines.errors import Failed
-from pipelines.runtime import layout
+from pipelines.models import layout
 
 _WEBGPU = "WebGpuExecutionProvider"
 

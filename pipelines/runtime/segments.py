@@ -11,7 +11,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from pipelines.runtime import layout, providers
+from pipelines.models import layout
+from pipelines.runtime import providers
 from pipelines.runtime.decoder import Logits
 from pipelines.runtime.feeds import Feeds, empty_inputs, token_feeds
 from pipelines.runtime.package import Package

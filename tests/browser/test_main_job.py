@@ -7,7 +7,7 @@ import soundfile
 from huggingface_hub import snapshot_download
 from playwright.sync_api import expect
 
-from pipelines.runs.store import Store
+from pipelines.store.database import Store
 from tests import product
 from tests.stand_in import TOKENS
 

@@ -11,8 +11,8 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
-from pipelines.runs import examples
-from pipelines.runs.store import Store
+from pipelines.store import examples
+from pipelines.store.database import Store
 from tests import product
 from tests.stand_in import TOKENS
 
@@ -111,20 +111,20 @@ def test_two_users_through_the_api_and_the_limits(home, alices_run, hub, checkpo
 
 
 def test_no_one_may_change_anothers_run(home, alices_run):
-    from components.desk import Desk
+    from components.access import Access
     from components.visitors import Visitor
     from pipelines.errors import Refused
     from pipelines.spec import RunSpec
 
-    desk = Desk(Store(home), shared=True)
-    for action in (desk.cancel, desk.delete, desk.resume, desk.record):
+    access = Access(Store(home), shared=True)
+    for action in (access.cancel, access.delete, access.resume, access.record):
         for visitor in (Visitor("bob"), Visitor(None)):
             with pytest.raises(Refused, match=r"no run with that id|sign in"):
                 action(visitor, alices_run)
     for option in ({"trust_remote_code": True}, {"mmlu": str(home)}, {"force": True}):
         with pytest.raises(Refused, match="turned off"):
-            desk.submit(Visitor("bob"), [RunSpec(model="a/b", **option)])
-    assert desk.delete(Visitor("alice"), alices_run) > 0
+            access.submit(Visitor("bob"), [RunSpec(model="a/b", **option)])
+    assert access.delete(Visitor("alice"), alices_run) > 0
 
 
 def test_a_deployed_space_starts_uninstalled(visit, hub, checkpoint, tmp_path):

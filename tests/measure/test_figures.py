@@ -7,9 +7,9 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from pipelines.data import builtin
+from pipelines.judge import verdicts
 from pipelines.measure import repetition
 from pipelines.record import Repetition
-from pipelines.report import verdicts
 from pipelines.runtime import providers
 from pipelines.runtime.genai import GenaiModel
 from pipelines.runtime.tokenizer import load_tokenizer

@@ -8,11 +8,11 @@ import yaml
 from lm_eval.api.instance import Instance
 from olive.evaluator.lmeval_ort import LMEvalORTEvaluator
 
+from pipelines.engine.executors import child_environment
 from pipelines.errors import Failed, Refused
 from pipelines.measure.scorer import Scorer
 from pipelines.plan import imports
 from pipelines.publish import recipe_folder
-from pipelines.runs.executors import child_environment
 from pipelines.runtime import models, providers
 from pipelines.runtime.genai import GenaiModel
 from pipelines.runtime.tokenizer import load_tokenizer

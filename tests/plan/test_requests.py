@@ -4,12 +4,14 @@ import shutil
 
 import pytest
 
+from pipelines.engine import sizing
 from pipelines.errors import Refused
-from pipelines.plan import catalog, matrix, recipes, request, stages, variants
+from pipelines.models import catalog
+from pipelines.plan import matrix, recipes, request, stages, variants
 from pipelines.record import Source
-from pipelines.runs import service, sizing
-from pipelines.runs.store import Store
+from pipelines.service import runs
 from pipelines.spec import BACKENDS, PRECISIONS, RunSpec, Variant
+from pipelines.store.database import Store
 
 
 def prepare(model, **options):
@@ -184,4 +186,4 @@ def test_what_cannot_fit_is_refused_with_what_would(checkpoint, tmp_path):
 
 def test_an_unknown_task_is_refused(checkpoint, tmp_path):
     with pytest.raises(Refused, match="did you mean gsm8k"):
-        service.propose(Store(tmp_path), RunSpec(model=str(checkpoint("llama")), tasks="gsm8kk", measure="none"), None)
+        runs.propose(Store(tmp_path), RunSpec(model=str(checkpoint("llama")), tasks="gsm8kk", measure="none"), None)

@@ -11,7 +11,7 @@ from huggingface_hub import ModelCard
 
 from pipelines.errors import Failed, Refused
 from pipelines.publish import commit, push
-from pipelines.runs.store import Store
+from pipelines.store.database import Store
 from tests import product
 from tests.stand_in import DROP, TOKENS
 

@@ -3,12 +3,13 @@ import io
 
 import pytest
 
-from pipelines.measure import statistics
+from pipelines.judge import verdicts
+from pipelines.measure import intervals
 from pipelines.publish import card, card_plot
 from pipelines.record import TIMED_IN_BF16, PytorchRow
-from pipelines.report import documents, figures, tables, verdicts, words
-from pipelines.runs import examples
-from pipelines.runs.store import Store
+from pipelines.report import documents, figures, tables, words
+from pipelines.store import examples
+from pipelines.store.database import Store
 
 HOSTILE = '=HYPERLINK("x")<script>alert(1)</script> | [a](b)'
 
@@ -28,7 +29,7 @@ def rescored(record, *flips, total=4000, correct=2400):
             "questions": total,
             "correct": right,
             "accuracy": right / total,
-            "interval": statistics.wilson(right, total),
+            "interval": intervals.wilson(right, total),
         }
         result.mmlu = result.mmlu.model_copy(
             update=figures | {"chosen": chosen, "expected": "A" * total, "difference": None}

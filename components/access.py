@@ -1,0 +1,121 @@
+"""Everything the page and the API can do, with the visitor's rights checked here and nowhere else."""
+
+import os
+import threading
+from pathlib import Path
+
+from huggingface_hub import get_token
+
+from components.visitors import Gate, Visitor
+from pipelines.engine import sizing
+from pipelines.errors import Refused
+from pipelines.record import Record
+from pipelines.service import runs
+from pipelines.service.dispatcher import Dispatcher
+from pipelines.service.limits import Limits
+from pipelines.service.playground import Playground
+from pipelines.spec import RunSpec
+from pipelines.store import cleaning, examples
+from pipelines.store.archive import Archive
+from pipelines.store.database import Store, Summary
+
+LISTED_RUNS = 200
+
+
+class Access:
+    def __init__(self, store: Store, *, shared: bool) -> None:
+        self.store, self.shared = store, shared
+        self.gate = Gate(shared=shared)
+        self.limits = Limits.from_environment()
+        self.playground = Playground(store)
+        self.dispatcher = Dispatcher(store, (lambda: None) if shared else get_token)
+        self._submitting = threading.Lock()
+        self._archive = Archive(Path(folder), store) if (folder := os.environ.get("OLIVE_PRESS_ARCHIVE")) else None
+        if self._archive:
+            self._archive.restore()
+            self.dispatcher.after_run = self._archive.keep
+
+    def require_sign_in(self, visitor: Visitor) -> None:
+        if self.shared and not visitor.name:
+            raise Refused("Only the recorded examples are open to visitors; sign in to start work or to see your runs.")
+
+    def listed(self, visitor: Visitor) -> list[Summary]:
+        if self.shared and not visitor.name:
+            return []
+        return self.store.summaries(owner=visitor.name, limit=LISTED_RUNS)
+
+    def own(self, visitor: Visitor, run_id: str | None) -> Summary:
+        """Someone else's run is refused in the same words as one that doesn't exist."""
+        if run_id in examples.load():
+            raise Refused(
+                "This is a recorded example, which holds results and no weights; start a run of your own in Build."
+            )
+        self.require_sign_in(visitor)
+        summary = self.store.summary(run_id or "")
+        if not summary or (self.shared and summary.owner != visitor.name):
+            raise Refused("You have no run with that id; choose one from the list.")
+        return summary
+
+    def record(self, visitor: Visitor, run_id: str | None) -> Record:
+        if run_id in examples.load():
+            return examples.load()[run_id]
+        return self.store.load(self.own(visitor, run_id).id)
+
+    def shown(self, record: Record) -> Record:
+        """A record as it may leave the server."""
+        return examples.portable(record) if self.shared else record
+
+    def propose(self, visitor: Visitor, spec: RunSpec, uploaded: frozenset[str] = frozenset()) -> runs.Proposal:
+        self.require_sign_in(visitor)
+        if self.shared:
+            self.limits.check_spec(spec, uploaded)
+        return runs.propose(self.store, spec, visitor.token, shared=self.shared)
+
+    def submit(self, visitor: Visitor, specs: list[RunSpec], uploaded: frozenset[str] = frozenset()) -> list[str]:
+        proposals = [self.propose(visitor, spec, uploaded) for spec in specs]
+        with self._submitting:
+            self._admit(visitor, proposals)
+            for proposal in proposals:
+                lock = runs.start(self.store, proposal, owner=visitor.name, unattended=True)
+                self._queued(visitor, proposal.record.id)
+                lock.release()
+        self.dispatcher.wake()
+        return [proposal.record.id for proposal in proposals]
+
+    def _admit(self, visitor: Visitor, proposals: list[runs.Proposal]) -> None:
+        if self.shared and visitor.name:
+            self.limits.check_queue(self.store, visitor.name, len(proposals))
+        for proposal in proposals:
+            if self.shared:
+                self.limits.check_size(self.store, proposal.record, proposal.estimate)
+            sizing.ensure_fits(self.store, proposal.record, proposal.estimate)
+
+    def _queued(self, visitor: Visitor, run_id: str) -> None:
+        if visitor.name and visitor.token:
+            self.dispatcher.tokens[run_id] = visitor.token
+
+    def resume(self, visitor: Visitor, run_id: str | None, *, extend: bool = False) -> None:
+        record = self.store.load(self.own(visitor, run_id).id)
+        questions = runs.next_sample_size(record) if extend else None
+        if extend and not questions:
+            raise Refused("This run has no questions left to ask; start one with a larger question set.")
+        if questions:
+            record.spec = record.spec.model_copy(update={"questions": questions})
+        with self._submitting:
+            if self.shared and visitor.name:
+                self.limits.check_queue(self.store, visitor.name, 1)
+                self.limits.check_size(self.store, record, sizing.estimate(self.store, record))
+            lock = runs.reopen(self.store, record.id, questions=questions, unattended=True)
+            self._queued(visitor, record.id)
+            lock.release()
+        self.dispatcher.wake()
+
+    def cancel(self, visitor: Visitor, run_id: str | None) -> None:
+        runs.cancel(self.store, self.own(visitor, run_id).id, wait_s=3)
+
+    def delete(self, visitor: Visitor, run_id: str | None) -> int:
+        summary = self.own(visitor, run_id)
+        freed = cleaning.delete(self.store, summary.id)
+        if self._archive:
+            self._archive.forget(summary.id)
+        return freed

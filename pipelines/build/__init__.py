@@ -1,1 +1,0 @@
-"""Running Olive: our passes, their kernels, and one module per upstream workaround."""

@@ -1,1 +1,0 @@
-"""Our quantizers: kernels, calibration, and the rewriting of graphs."""

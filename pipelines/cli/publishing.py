@@ -1,0 +1,62 @@
+"""`push`, `recipe export` and `deploy-space`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from huggingface_hub import get_token
+
+from pipelines.cli import say
+from pipelines.cli.viewing import find
+from pipelines.publish import commit, recipe_folder, space
+from pipelines.publish import push as pushing
+from pipelines.service import runs
+from pipelines.spec import clean_model
+from pipelines.store.database import Store
+
+
+def _report(fraction: float, text: str) -> None:
+    say(f"{fraction:4.0%} {text}")
+
+
+def _asking_first(where: commit.Destination, send: Callable[[commit.Destination], str]) -> int:
+    try:
+        print(send(where))
+    except commit.WouldReplace as refusal:
+        if not sys.stdin.isatty():
+            raise
+        say(f"{str(refusal).partition(';')[0]}. Replace them? [y/N]")
+        if input().strip().lower() not in {"y", "yes"}:
+            raise
+        print(send(replace(where, replace=True)))
+    return 0
+
+
+def push(arguments: Namespace) -> int:
+    record = find(Store(), arguments.run)
+    names = dict.fromkeys(arguments.variant.lower().split(",")) if arguments.variant else [None]
+    variants = [runs.variant_of(record, name) for name in names]
+    for variant in variants:
+        runs.artifact_of(record, variant)
+    private = pushing.is_restricted(record) if arguments.private is None else arguments.private
+    options = {"private": private, "pull_request": arguments.pull_request, "replace": arguments.replace}
+    where = commit.Destination.checked(clean_model(arguments.repo), get_token(), **options)
+    return _asking_first(where, lambda where: pushing.push(record, variants, where, _report))
+
+
+def export_recipe(arguments: Namespace) -> int:
+    store = Store()
+    print(
+        recipe_folder.write(
+            store, find(store, arguments.run), Path(arguments.output).expanduser(), replace=arguments.replace
+        )
+    )
+    return 0
+
+
+def deploy_space(arguments: Namespace) -> int:
+    options = {"private": arguments.private, "replace": arguments.replace, "repo_type": "space"}
+    where = commit.Destination.checked(arguments.repo.strip(), get_token(), **options)
+    return _asking_first(where, lambda where: space.deploy(where, _report))

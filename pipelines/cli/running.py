@@ -1,0 +1,126 @@
+"""`run`, `resume` and `recipe import`."""
+
+import json
+import signal
+import threading
+import time
+from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from typing import Any
+
+from filelock import FileLock
+from huggingface_hub import get_token
+
+from pipelines.cli import say
+from pipelines.cli.viewing import print_records
+from pipelines.data import files
+from pipelines.engine import sizing
+from pipelines.engine.executors import LocalExecutor
+from pipelines.errors import Refused
+from pipelines.judge import verdicts
+from pipelines.plan import imports, matrix
+from pipelines.record import Record
+from pipelines.report import progress
+from pipelines.service import runs
+from pipelines.spec import RunSpec
+from pipelines.store.database import Store
+
+_REMIND_S = 30
+
+
+def _options(arguments: Namespace) -> dict[str, Any]:
+    return {
+        name: value for name, value in vars(arguments).items() if name in RunSpec.model_fields and value is not None
+    }
+
+
+def run(arguments: Namespace) -> int:
+    path = files.existing(arguments.matrix) if arguments.matrix else None
+    return _run_specs(matrix.specs(arguments.models, path, _options(arguments)), arguments)
+
+
+def import_recipe(arguments: Namespace) -> int:
+    workflow = files.read_settings(files.existing(arguments.file))
+    imports.screen(workflow)
+    return _run_specs(
+        [RunSpec.parse(**{"model": imports.model_of(workflow)} | _options(arguments), workflow=workflow)], arguments
+    )
+
+
+def _run_specs(specs: list[RunSpec], arguments: Namespace) -> int:
+    gated = any("max_loss" in spec.model_fields_set for spec in specs)
+    if gated and any("mmlu" not in spec.measure for spec in specs):
+        raise Refused("--max-loss needs a score to judge; keep mmlu in --measure.")
+    store, token = Store(), get_token()
+    proposals = [runs.propose(store, spec, token) for spec in specs]
+    if arguments.dry_run:
+        _print_proposals(proposals, arguments.json)
+    for proposal in proposals:
+        sizing.ensure_fits(store, proposal.record, proposal.estimate)
+    if arguments.dry_run:
+        return 0
+    for note in dict.fromkeys(note for proposal in proposals for note in proposal.record.notes):
+        say(note)
+    records = _carry_out(store, [(proposal.record, runs.start(store, proposal)) for proposal in proposals], token)
+    print_records(records, as_json=arguments.json)
+    return int(not all(record.status == "done" and (not gated or _within_tolerance(record)) for record in records))
+
+
+def _print_proposals(proposals: list[runs.Proposal], as_json: bool) -> None:
+    described = []
+    for proposal in proposals:
+        record = proposal.record
+        estimate = {line.name: asdict(line.needs) for line in proposal.estimate}
+        described.append(record.model_dump(mode="json") | {"estimate": estimate})
+        if not as_json:
+            table = progress.estimate(proposal.estimate, sizing.total(line.needs for line in proposal.estimate))
+            print("\n".join([record.source.name, table.text(), *record.notes, ""]))
+    if as_json:
+        print(json.dumps(described[0] if len(described) == 1 else described, indent=1))
+
+
+def _within_tolerance(record: Record) -> bool:
+    """An undecided variant fails too: the gate is for what has been shown."""
+    found = {v.name: verdicts.on_questions(record, v) or verdicts.on_speech(record, v) for v in record.variants}
+    failing = {name: verdict for name, verdict in found.items() if not verdict or verdict.outcome != "within"}
+    for name, verdict in failing.items():
+        say(f"{name} fails --max-loss. {verdict.text if verdict else 'It has no score.'}")
+    return not failing
+
+
+def resume(arguments: Namespace) -> int:
+    store = Store()
+    run_id = store.resolve(arguments.run)
+    questions = None
+    if arguments.questions:
+        questions = RunSpec.parse(model="any", questions=arguments.questions).questions
+        questions = questions or getattr(store.load(run_id).data.get("questions"), "available", 0)
+    lock = runs.reopen(store, run_id, questions=questions)
+    records = _carry_out(store, [(store.load(run_id), lock)], get_token())
+    print_records(records, as_json=arguments.json)
+    return int(records[0].status != "done")
+
+
+def _carry_out(store: Store, runs: list[tuple[Record, FileLock]], token: str | None) -> list[Record]:
+    interrupt = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: interrupt.set())
+
+    def one(record: Record, lock: FileLock) -> Record:
+        say(f"Run {record.id}: {record.source.name}. Its log is {store.log_path(record.id)}")
+        said: list[Any] = [None, 0.0]
+
+        def show(current: Record) -> None:
+            running = [step.key for step in current.steps if step.status == "running"]
+            if current.status == "running" and (
+                (running and running != said[0]) or time.monotonic() - said[1] > _REMIND_S
+            ):
+                said[:] = running, time.monotonic()
+                say(progress.line(current))
+
+        said[1] = time.monotonic()
+        return runs.carry_out(store, record.id, lock, token, interrupt, show)
+
+    with ThreadPoolExecutor(len(runs) if runs[0][0].spec.address else LocalExecutor(store).width) as pool:
+        return list(pool.map(one, *zip(*runs, strict=True)))

@@ -1,0 +1,1 @@
+"""Finding and inspecting a source model, and the families that can be built."""

@@ -1,0 +1,47 @@
+"""Quantization that needs no data: k-quant, round-to-nearest and NF4."""
+
+from typing import Any, Literal
+
+from olive.passes.pass_config import PassConfigParam
+
+from pipelines import progress
+from pipelines.passes.package_pass import PackagePass, stays_wide
+from pipelines.quant import rewrite
+from pipelines.quant.blocks import Format, Kernels, as_tensor, quantize
+from pipelines.quant.matrices import Matrix
+from pipelines.runtime.package import Package, WeightFile
+
+
+class PressBlockQuantization(PackagePass):
+    """Quantizes every MatMul and embedding table, one tensor at a time. Tied weights stay tied."""
+
+    @classmethod
+    def _default_config(cls, accelerator_spec: Any) -> dict[str, Any]:
+        return {
+            "method": PassConfigParam(
+                type_=Literal["kquant", "rtn", "nf4"],
+                default_value="kquant",
+                description="kquant searches each block's grid, rtn spans its range, nf4 is NormalFloat in "
+                "blocks of 64.",
+            ),
+            "bits": PassConfigParam(type_=Literal[4, 8], default_value=4, description="Bits per code."),
+            "vocabulary_bits": PassConfigParam(
+                type_=Literal[4, 8], default_value=8, description="Bits for embeddings, head, vision and audio parts."
+            ),
+            "block_size": PassConfigParam(
+                type_=Literal[16, 32, 64, 128, 256], default_value=32, description="Weights that share a scale."
+            ),
+        }
+
+    def quantize(self, package: Package, found: list[Matrix], weights: WeightFile, kernels: Kernels) -> None:
+        config, total, done = self.config, sum(matrix.size for matrix in found), 0
+        for matrix in found:
+            values = as_tensor(matrix.load())
+            if config.method == "nf4" and not stays_wide(matrix):
+                rewrite.as_nf4(matrix, values, weights)
+            else:
+                form = Format(config.vocabulary_bits if stays_wide(matrix) else config.bits, config.block_size)
+                method: Any = "rtn" if config.method == "rtn" else "kquant"
+                rewrite.as_blocks(matrix, quantize(values, form, method, kernels, name=matrix.name), weights)
+            done += matrix.size
+            progress.reach(done / total)

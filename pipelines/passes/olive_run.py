@@ -1,0 +1,121 @@
+"""The stage that runs some of a workflow's passes through Olive, and does not take silence for success."""
+
+import logging
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from pipelines import machine
+from pipelines.errors import Failed
+from pipelines.job import Job
+from pipelines.models import layout
+from pipelines.passes import handlers, package_config
+
+_LINK_ABOVE_BYTES = 16 << 20
+
+
+class _Errors(logging.Handler):
+    """Olive logs a pass's exception and then returns as if all were well."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.running = "Olive"
+        self.first: BaseException | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.msg == "Running pass %s:%s" and isinstance(record.args, tuple):
+            self.running = f"Pass {record.args[1]}"
+        elif record.exc_info and self.first is None:
+            self.first = record.exc_info[1]
+
+
+def _filled(value: Any, job: Job) -> Any:
+    """Put this machine's paths where a workflow says `$source` or `$calibration`."""
+    if isinstance(value, dict):
+        return {key: _filled(item, job) for key, item in value.items()}
+    if value == "$source":
+        return str(job.model("source"))
+    return str(job.inputs["calibration"]) if value == "$calibration" else value
+
+
+def _check_options(passes: dict[str, Any], config: dict[str, Any]) -> None:
+    """Olive drops an option that it doesn't know, and builds something else than was asked."""
+    from olive.hardware import DEFAULT_CPU_ACCELERATOR
+    from olive.package_config import OlivePackageConfig
+
+    registry = OlivePackageConfig.model_validate(config)
+    for step in passes.values():
+        known = registry.import_pass_module(step["type"]).default_config(DEFAULT_CPU_ACCELERATOR)
+        if unknown := sorted(set(step) - set(known) - {"type"}):
+            raise Failed(f"Pass {step['type']} has no option '{unknown[0]}'; correct it or remove it.")
+
+
+def run(job: Job) -> dict[str, Any]:
+    from olive.workflows import run as run_workflow
+
+    start, output = job.model(), job.output / "model"
+    workflow = _filled(job.options["workflow"], job)
+    if (start / layout.GENAI_CONFIG).is_file():
+        workflow["input_model"] = handlers.model_config(start)
+    else:
+        workflow["input_model"]["model_path"] = str(start)
+        if not machine.gpus() and any("calibration" in step for step in workflow["passes"].values()):
+            # Olive would calibrate in the checkpoint's bf16, which most CPUs emulate several times more slowly.
+            workflow["input_model"].setdefault("load_kwargs", {})["torch_dtype"] = "float32"
+    workflow |= {"output_dir": str(output), "cache_dir": str(job.scratch / "olive"), "log_severity_level": 1}
+    for step in workflow["passes"].values():
+        if step["type"] == "PressCalibratedQuantization":
+            step["memo"] = str(job.inputs["memo"])
+    config = package_config()
+    _check_options(workflow["passes"], config)
+    output.mkdir()
+
+    errors, copy = _Errors(), shutil.copyfile
+    logging.getLogger("olive").addHandler(errors)
+
+    def link_or_copy(source: Any, target: Any, **options: Any) -> Any:
+        """Olive copies the result out of its cache, which is thrown away; weights are linked instead."""
+        source = Path(source)
+        leaving = source.is_relative_to(job.scratch) and Path(target).is_relative_to(job.output)
+        if leaving and source.stat().st_size > _LINK_ABOVE_BYTES:
+            try:
+                os.link(source, target)
+            except OSError:
+                return copy(source, target, **options)
+            return target
+        return copy(source, target, **options)
+
+    try:
+        with patch("shutil.copyfile", link_or_copy):
+            result = run_workflow(workflow, package_config=config)
+    except Exception as error:  # A few kinds, such as KeyError, do come through.
+        errors.first, result = errors.first or error, None
+    if result is None or not result.has_output_model():
+        if errors.first is None:
+            raise Failed(f"{errors.running} does not accept its settings for this backend; the log says which.")
+        if isinstance(errors.first, MemoryError | OSError):
+            raise errors.first
+        raise Failed(f"{errors.running} failed: {type(errors.first).__name__}: {errors.first}") from errors.first
+    _tidy(output, start)
+    return {}
+
+
+def _tidy(output: Path, start: Path) -> None:
+    (output / "model_config.json").unlink(missing_ok=True)  # Olive's notes, full of this machine's paths.
+    if (output / "model").is_dir():  # Where Olive puts a PyTorch checkpoint.
+        for path in (output / "model").iterdir():
+            path.rename(output / path.name)
+        (output / "model").rmdir()
+    for path in start.iterdir():
+        if path.name.upper().startswith(("LICENSE", "LICENCE", "NOTICE", "USE_POLICY")) and path.is_file():
+            shutil.copyfile(path, output / path.name)
+    if (output / layout.GENAI_CONFIG).is_file():
+        config = layout.read_config(output)
+        for part, file in layout.graph_files(config).items():
+            if not (output / file).is_file():  # Olive names a model's parts after its own components.
+                config["model"][part]["filename"] = (
+                    f"{part}.onnx" if (output / f"{part}.onnx").is_file() else "model.onnx"
+                )
+        layout.write_config(output, config)

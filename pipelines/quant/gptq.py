@@ -1,0 +1,94 @@
+"""GPTQ (Frantar et al., 2022) for one matrix, in activation order on grids that are fixed beforehand.
+
+Fixed grids keep blocks contiguous, so the result needs no `g_idx`, which only the slow kernel reads.
+It is written as in QuIP's LDLQ (Chee et al., 2023), which needs one Cholesky factor and no inverse.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pipelines.quant.blocks import Format, Kernels, Quantized, quantize
+
+_STEP = 64
+_PANEL = 512
+
+
+class Moments:
+    """The running sum of x xᵀ over a matrix's inputs. Only the upper triangle is computed."""
+
+    def __init__(self, width: int, device: torch.device) -> None:
+        self._sum = torch.zeros(width, width, device=device)
+        self.tokens = 0
+
+    def add(self, inputs: Tensor) -> None:
+        self.tokens += len(inputs)
+        panel = min(_PANEL, max(64, inputs.shape[1] // 4))
+        for start in range(0, inputs.shape[1], panel):
+            self._sum[start : start + panel, start:].addmm_(inputs[:, start : start + panel].T, inputs[:, start:])
+
+    def matrix(self) -> Tensor:
+        """The symmetric sum. It takes over the memory, so nothing can be added afterwards."""
+        upper = self._sum.triu_()
+        del self._sum
+        return upper.add_(upper.triu(1).T)
+
+
+@dataclass
+class Factor:
+    """What GPTQ needs to know about the inputs; matrices that share inputs share it."""
+
+    order: Tensor
+    feedback: Tensor  # Unit upper triangular, in `order`.
+    importance: Tensor  # What an error in each input still costs once the later ones have made up for it.
+
+    @classmethod
+    def of(cls, moments: Moments) -> "Factor":
+        hessian = moments.matrix()
+        diagonal = hessian.diagonal()
+        energy = diagonal.clone()
+        # Correlations estimated from few tokens are mostly noise, so shrink them by that much.
+        diagonal.mul_(1 + 0.5 * len(hessian) / max(moments.tokens, 1))
+        diagonal.add_(0.01 * energy.median() + 1e-6 * energy.mean() + 1e-30)
+        backwards = energy.argsort(stable=True)
+        hessian = hessian[backwards][:, backwards]
+        while (result := torch.linalg.cholesky_ex(hessian)).info:
+            if not hessian.isfinite().all():
+                raise ValueError("The calibration text gives NaN or infinity inside the source model.")
+            hessian.diagonal().mul_(1.1)
+        feedback, order = result.L.flip(0, 1), backwards.flip(0)
+        pivots = feedback.diagonal().clone()
+        importance = torch.empty_like(pivots).index_copy_(0, order, pivots.square())
+        return cls(order, feedback.div_(pivots), importance)
+
+
+def gptq(weights: Tensor, factor: Factor, form: Format, kernels: Kernels, *, name: str) -> Quantized:
+    result = quantize(weights, form, "kquant", kernels, name=name, importance=factor.importance)
+    ordered = weights.to(kernels.device).T[factor.order].float().contiguous()
+    scales, zeros = result.scales.T.float().contiguous(), result.zeros.T.float().contiguous()
+    codes, errors = torch.empty_like(ordered, dtype=torch.uint8), torch.empty_like(ordered)
+
+    def step(span: slice) -> None:
+        blocks = factor.order[span] // form.block
+        carried = factor.feedback[: span.start, span].T @ errors[: span.start]
+        inner, scale, zero = factor.feedback[span, span].contiguous(), scales[blocks], zeros[blocks]
+        kernels.run(
+            "sweep",
+            len(weights),
+            lambda r: (
+                ordered[span, r],
+                carried[:, r],
+                inner,
+                form.top,
+                scale[:, r],
+                zero[:, r],
+                codes[span, r],
+                errors[span, r],
+            ),
+        )
+
+    for start in range(0, len(ordered), _STEP):
+        step(slice(start, start + _STEP))
+    result.codes = codes[factor.order.argsort()].T.contiguous()
+    return result

@@ -1,1 +1,0 @@
-"""The store, and carrying out what it queues: supervisor, workers and executors."""

@@ -1,0 +1,59 @@
+"""What this machine can build, run and time, and how to get the rest."""
+
+import json
+import subprocess
+import sys
+from typing import NamedTuple
+
+from pipelines import machine
+from pipelines.engine.executors import child_environment
+
+_PROBE = """
+import json, onnxruntime_genai
+from pipelines.runtime import providers
+print(json.dumps({name: (found := providers.find(name)) and vars(found) for name in ("cpu", "cuda", "webgpu")}))
+"""
+
+
+class Ability(NamedTuple):
+    backend: str
+    builds: str
+    runs: str
+    times: str
+    advice: str
+
+
+def _advice(backend: str) -> str:
+    installed = machine.versions()
+    if backend == "cuda":
+        if not machine.gpus():
+            return "No NVIDIA GPU was found. On a machine with one, `make run-cuda` installs the CUDA runtimes."
+        if {"onnxruntime", "onnxruntime-gpu"} <= set(installed):
+            return (
+                "The CPU and CUDA wheels of onnxruntime overwrite each other; "
+                "`make run-cuda` makes a separate environment."
+            )
+        return (
+            "There is a GPU, but not the CUDA runtimes; `make run-cuda` installs them in an environment of their own."
+        )
+    if "onnxruntime-ep-webgpu" not in installed:
+        return "Install the plugin: `pip install onnxruntime-ep-webgpu`."
+    return "No GPU adapter was found; install your GPU's Vulkan driver (Linux). See docs/backends.md."
+
+
+def abilities() -> list[Ability]:
+    """Asked of a child process, since loading a GPU runtime can crash."""
+    done = subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, text=True, env=child_environment({}))
+    if done.returncode:
+        cause = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
+        return [
+            Ability("cpu", "no", "no", "no", f"The runtimes do not load ({cause}); install again in a new environment.")
+        ]
+    found = []
+    for backend, provider in json.loads(done.stdout.splitlines()[-1]).items():
+        if provider and not provider["software"]:
+            found.append(Ability(backend, "yes", f"on {provider['hardware']}", "yes", ""))
+        else:
+            runs = "checked on a software adapter, scored on the CPU" if provider else "checked and scored on the CPU"
+            found.append(Ability(backend, "yes", runs, "no", _advice(backend)))
+    return found

@@ -1,0 +1,84 @@
+"""What a visitor to a shared server may ask for."""
+
+import os
+from dataclasses import dataclass, fields
+from typing import Self
+
+from pipelines.engine import sizing
+from pipelines.errors import Refused
+from pipelines.record import Record
+from pipelines.spec import RunSpec, parse_size
+from pipelines.store import cleaning
+from pipelines.store.database import Store
+
+_OFF = {
+    "trust_remote_code": "Remote code",
+    "mmlu": "A server path",
+    "calibration": "A server path",
+    "drift_text": "A server path",
+    "audio": "A server path",
+    "task_path": "A server path",
+    "tasks": "Running other lm-eval tasks",
+    "address": "A cluster",
+    "force": "Overriding the estimates",
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Each is set by OLIVE_PRESS_<NAME>."""
+
+    max_model: int = 4_000_000_000
+    max_queued: int = 2
+    max_disk: int = 40_000_000_000
+    max_minutes: int = 240
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        found = {}
+        for name in (field.name for field in fields(cls)):
+            if value := os.environ.get(variable := f"OLIVE_PRESS_{name.upper()}"):
+                try:
+                    found[name] = parse_size(value)
+                except ValueError as error:
+                    raise Refused(f"{variable}: {error}.") from None
+        return cls(**found)
+
+    @staticmethod
+    def check_spec(spec: RunSpec, uploaded: frozenset[str] = frozenset()) -> None:
+        """`uploaded` names the options whose files came from the visitor's browser."""
+        for option, what in _OFF.items():
+            if getattr(spec, option) and option not in uploaded:
+                raise Refused(
+                    f"{what} is turned off on this shared server; leave out {option}, or run Olive Press yourself."
+                )
+
+    def check_queue(self, store: Store, owner: str, more: int) -> None:
+        if sum(summary.owner == owner for summary in store.active()) + more > self.max_queued:
+            raise Refused(
+                f"This server takes {self.max_queued} waiting or running runs per person; let one finish, or cancel it."
+            )
+
+    def check_size(self, store: Store, record: Record, estimate: list[sizing.Line]) -> None:
+        needs = sizing.total(line.needs for line in estimate)
+        if (
+            size := max(sum(source.files.values()) for source in (record.source, record.original) if source)
+        ) > self.max_model:
+            raise Refused(
+                f"This server takes models up to {self.max_model / 1e9:g} GB and that one has "
+                f"{size / 1e9:.2g} GB; choose a smaller one."
+            )
+        if needs.seconds > 60 * self.max_minutes:
+            raise Refused(
+                f"This would take about {needs.seconds / 60:.0f} minutes and the limit is {self.max_minutes}; "
+                "ask for less."
+            )
+        waiting = [sizing.estimate(store, store.load(summary.id)) for summary in store.active()]
+        room = self.max_disk - needs.disk_bytes - sum(line.needs.disk_bytes for lines in waiting for line in lines)
+        if cleaning.size_of(store.home) > room:
+            cleaning.clean(store)
+        if cleaning.size_of(store.home) > room:
+            raise Refused(
+                f"This server's {self.max_disk / 1e9:g} GB of disk can't hold that; "
+                "delete one of your runs, or choose fewer variants."
+            )

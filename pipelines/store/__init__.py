@@ -1,0 +1,1 @@
+"""Everything on disk: the runs, the stage cache, archives and cleaning."""

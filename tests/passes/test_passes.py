@@ -1,0 +1,139 @@
+import json
+import logging
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from pipelines.errors import Failed, Refused
+from pipelines.quant import matrices, rewrite
+from pipelines.quant.blocks import Format, Kernels, as_tensor, quantize
+from pipelines.runtime import segments
+from pipelines.runtime.package import Package, WeightFile
+from tests.bench import Bench
+
+TOKENS = list(range(10, 70))
+
+
+def exported(name, checkpoint, bench):
+    return Path(bench.run(checkpoint(name), precision="fp32").variants[0].path)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("name", ["llama", "llama-odd-width"])
+def test_onnxruntime_reads_the_weights_that_we_meant(name, bits, checkpoint, bench, tmp_path):
+    """The quantized graph equals the float graph with the dequantized weights put in."""
+    folder = exported(name, checkpoint, bench)
+    packed, plain = Package.open(folder), Package.open(folder)
+    files = WeightFile(tmp_path / "packed"), WeightFile(tmp_path / "plain")
+    for ours, theirs in zip(matrices.find(packed), matrices.find(plain), strict=True):
+        result = quantize(as_tensor(ours.load()), Format(bits, 32), "kquant", Kernels.best(), name=ours.name)
+        rewrite.as_blocks(ours, result, files[0])
+        array = result.dequantized().cpu().numpy()
+        theirs.value.const_value = files[1].add(theirs.value.name, array.T if theirs.transposed else array).const_value
+    packed.save(files[0])
+    plain.save(files[1])
+
+    np.testing.assert_allclose(*(segments.exact_logits(file.folder, TOKENS) for file in files), atol=1e-4)
+
+
+def test_the_fast_cpu_kernel_is_selected_and_only_standard_operators_are_used(checkpoint, bench):
+    variant = bench.run(checkpoint("llama"), precision="q4_k_m").variants[0]
+    nodes = list(Package.open(Path(variant.path)).models["decoder"].graph)
+    assert {node.domain for node in nodes} == {"", "com.microsoft"}
+    assert not any(node.op_type == "MatMul" for node in nodes)
+    assert {node.attributes["accuracy_level"].value for node in nodes if node.op_type == "MatMulNBits"} == {4}
+
+
+def test_calibration_beats_plain_rounding(checkpoint, bench):
+    record = bench.run(checkpoint("llama"), precision="int4-rtn", fit="10MB", measure="drift", drift_windows=2)
+    rounded, roomy = record.variants
+    assert {layer.bits for layer in roomy.layers} == {8}
+    tight = bench.run(checkpoint("llama"), fit=rounded.size_bytes + 40_000, measure="drift", drift_windows=2).variants[
+        0
+    ]
+    assert roomy.drift.kl < tight.drift.kl < rounded.drift.kl
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3-yarn", "gemma4-multimodal"])
+def test_an_impossible_size_is_refused_with_one_that_works(name, checkpoint, bench):
+    with pytest.raises((Refused, Failed), match="smallest size") as refusal:
+        bench.run(checkpoint(name), fit="50kB")
+    smallest = re.search(r"([\d.]+MB)", str(refusal.value))[1]
+    record = bench.run(checkpoint(name), fit=smallest)
+    assert record.variants[0].size_bytes <= record.spec.fit
+
+
+def test_selection_by_position(checkpoint, bench):
+    from pipelines.quant.allocation import raised_by_position
+
+    raised = [layer for layer in range(16) if raised_by_position(f"model.layers.{layer}.mlp.down_proj", 16)]
+    assert raised == [0, 1, 4, 7, 10, 13, 14, 15]
+    assert not raised_by_position("model.layers.0.mlp.up_proj", 16)
+
+
+def test_a_nan_fails_the_pass_with_its_own_error(checkpoint, bench, tmp_path):
+    folder = shutil.copytree(exported("llama", checkpoint, bench), tmp_path / "onnx")
+    tensor = next(m for m in matrices.find(Package.open(folder)) if "1.mlp.up_proj" in m.name).value.const_value
+    with (folder / "model.onnx.data").open("r+b") as file:
+        file.seek(tensor.offset)
+        file.write(np.float32("nan").tobytes())
+    with pytest.raises(Failed, match=r"Pass pressblockquantization failed: .*layers\.1\.mlp\.up_proj hold NaN"):
+        bench.run(folder, precision="int8")
+
+
+def test_an_incomplete_checkpoint_is_not_filled_with_random_weights(checkpoint, bench, tmp_path):
+    folder = shutil.copytree(checkpoint("llama"), tmp_path / "holed")
+    tensors = safetensors.torch.load_file(checkpoint("llama") / "model.safetensors")
+    del tensors["model.layers.0.mlp.up_proj.weight"]
+    safetensors.torch.save_file(tensors, folder / "model.safetensors")
+    with pytest.raises(ValueError, match=r"no weights for model\.layers\.0\.mlp\.up_proj"):
+        bench.run(folder, precision="fp32")
+
+
+def test_existing_onnx_is_measured_as_it_is_or_quantized_again(checkpoint, bench):
+    folder = exported("llama", checkpoint, bench)
+    alone = bench.run(folder, measure="drift", drift_windows=2)
+    assert (alone.variants[0].name, alone.baseline.backend) == ("cpu-as-is", "cpu")
+    assert alone.variants[0].drift.kl < 1e-5
+
+    again = bench.run(
+        folder, precision="q4_k_m,int4", source=str(checkpoint("llama")), measure="drift", drift_windows=2
+    )
+    assert again.baseline.backend == "pytorch"
+    assert [list(variant.workflow["passes"]) for variant in again.variants] == [["quantize"]] * 2
+    assert all(0 < variant.drift.kl < 0.1 for variant in again.variants)
+
+
+def test_backends_share_their_calibration(checkpoint, bench, monkeypatch):
+    on_cpu = bench.run(checkpoint("qwen3"), precision="int4", seed=1).variants[0]
+    for work in ("sensitivity._backpropagate", "calibrated.gptq"):
+        monkeypatch.delattr(f"pipelines.quant.{work}")
+    on_cuda = bench.run(checkpoint("qwen3"), backend="cuda", precision="int4", seed=1).variants[0]
+    assert on_cuda.layers == on_cpu.layers
+
+
+def test_recomputing_layers_as_for_a_large_model_changes_nothing(checkpoint, bench, tmp_path, monkeypatch):
+    kept = bench.run(checkpoint("llama"), precision="int4").variants[0]
+    monkeypatch.setattr("pipelines.quant.sensitivity.KEPT_ACTIVATION_BYTES", 0)
+    recomputed = Bench(tmp_path).run(checkpoint("llama"), precision="int4").variants[0]
+    assert recomputed.files["model.onnx.data"] == kept.files["model.onnx.data"]
+
+
+def test_the_torch_device_is_logged(checkpoint, tmp_path, caplog):
+    logging.getLogger("olive").addHandler(caplog.handler)
+    Bench(tmp_path).run(checkpoint("qwen2"), precision="int8", backend="webgpu")
+    logging.getLogger("olive").removeHandler(caplog.handler)
+    assert f"on {'cuda' if torch.cuda.is_available() else 'cpu (Numba'}" in caplog.text
+
+
+def test_an_artifact_holds_no_path_of_this_machine(checkpoint, bench):
+    for name in ("llama", "gemma4-dense"):
+        variant = bench.run(checkpoint(name), precision="q4_k_m").variants[0]
+        assert json.loads((Path(variant.path) / "config.json").read_text())["model_type"]
+        for file in variant.files:
+            assert str(bench.store.home).encode() not in (Path(variant.path) / file).read_bytes()

@@ -1,0 +1,70 @@
+"""Without each workaround the toolchain fails or builds a wrong model, and the checks then stop it.
+
+When one of these fails, upstream has mended the fault and the workaround can go.
+"""
+
+import shutil
+
+import pytest
+
+from pipelines.errors import Failed
+from pipelines.passes import model_builder
+from pipelines.passes.repairs import gemma4_config, gemma4_experts, genai_options, olmo3, stop_tokens
+from tests.bench import Bench
+
+WRONG = "does not compute what its checkpoint does"
+WITHOUT = {
+    "options": ("llama", genai_options, "create_model", genai_options._create_model, "parse_extra_options"),
+    "yarn": ("qwen3-yarn", model_builder, "_DECODERS", (), WRONG),
+    "layers without rope": ("smollm3", model_builder, "_DECODERS", (), "position_ids"),
+    "windows": ("qwen2", model_builder, "_DECODERS", (), WRONG),
+    "olmo3": ("olmo3", olmo3, "routed", lambda config: config, "not currently supported"),
+    "experts": ("gemma4-experts", gemma4_experts, "install", lambda stack: None, WRONG),
+    "gemma config": (
+        "gemma4-dense",
+        gemma4_config,
+        "from_pretrained",
+        gemma4_config._from_pretrained,
+        "head_dim|per.layer",
+    ),
+}
+
+
+@pytest.mark.parametrize("repair", WITHOUT)
+def test_is_still_needed(repair, checkpoint, tmp_path, monkeypatch):
+    name, owner, attribute, replacement, symptom = WITHOUT[repair]
+    monkeypatch.setattr(owner, attribute, replacement)
+    with pytest.raises(Failed, match=symptom):
+        Bench(tmp_path).run(checkpoint(name), precision="int8")
+
+
+def test_a_stop_token_named_only_in_the_generation_config(checkpoint, tmp_path, monkeypatch):
+    folder = shutil.copytree(checkpoint("gemma4-dense"), tmp_path / "model")
+    (folder / "generation_config.json").write_text('{"eos_token_id": [2, 5]}')
+    assert Bench(tmp_path / "with").run(folder, precision="fp32").variants[0].status == "done"
+
+    monkeypatch.setattr(stop_tokens, "complete", lambda *arguments, **options: None)
+    with pytest.raises(Failed, match="has the stop tokens"):
+        Bench(tmp_path / "without").run(folder, precision="fp32")
+
+
+def test_saving_keeps_no_widened_copy():
+    import gc
+    import weakref
+    from unittest.mock import MagicMock
+
+    import onnx_ir as ir
+    import torch
+    from onnxruntime_genai.models.builder import Model
+
+    from pipelines.passes.repairs import lazy_weights
+
+    def keeps_copy(make_initializer):
+        model = MagicMock()
+        make_initializer(model, torch.ones(4, 4, dtype=torch.bfloat16), "w", to=ir.DataType.FLOAT)
+        copy = weakref.ref(model.make_value.return_value.const_value.raw().raw)
+        gc.collect()
+        return copy() is not None
+
+    assert keeps_copy(Model.make_initializer)
+    assert not keeps_copy(lazy_weights.make_initializer)

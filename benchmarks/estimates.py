@@ -1,9 +1,10 @@
 """The estimates against what each variant really took, for every finished run in the store."""
 
+from pipelines.plan.estimates import Estimator, Needs
+
 from benchmarks.harness import Scorecard
 from pipelines.engine import sizing
 from pipelines.plan import stages
-from pipelines.plan.estimates import Estimator, Needs
 from pipelines.store import cleaning, stage_cache
 from pipelines.store.database import Store
 

@@ -7,10 +7,9 @@ from pathlib import Path
 from huggingface_hub import get_token
 
 from components.visitors import Gate, Visitor
-from pipelines.engine import sizing
 from pipelines.errors import Refused
 from pipelines.record import Record
-from pipelines.service import runs
+from pipelines.service import reopening, runs, sizing
 from pipelines.service.dispatcher import Dispatcher
 from pipelines.service.limits import Limits
 from pipelines.service.playground import Playground
@@ -96,16 +95,16 @@ class Access:
 
     def resume(self, visitor: Visitor, run_id: str | None, *, extend: bool = False) -> None:
         record = self.store.load(self.own(visitor, run_id).id)
-        questions = runs.next_sample_size(record) if extend else None
+        questions = reopening.next_sample_size(record) if extend else None
         if extend and not questions:
             raise Refused("This run has no questions left to ask; start one with a larger question set.")
         if questions:
-            record.spec = record.spec.model_copy(update={"questions": questions})
+            reopening.extend(record, questions)
         with self._submitting:
             if self.shared and visitor.name:
                 self.limits.check_queue(self.store, visitor.name, 1)
                 self.limits.check_size(self.store, record, sizing.estimate(self.store, record))
-            lock = runs.reopen(self.store, record.id, questions=questions, unattended=True)
+            lock = reopening.reopen(self.store, record.id, questions=questions, unattended=True)
             self._queued(visitor, record.id)
             lock.release()
         self.dispatcher.wake()

@@ -9,11 +9,11 @@ import gradio as gr
 from components.access import Access
 from components.build_form import BuildForm, offered
 from components.view import QUIET, Updates, View, html
-from pipelines.engine import sizing
-from pipelines.errors import Refused
+from pipelines.errors import Failed, Refused
+from pipelines.plan import options
 from pipelines.report import panels, progress
 from pipelines.report.tables import Table
-from pipelines.service import doctor
+from pipelines.service import doctor, sizing
 
 
 @functools.cache
@@ -21,6 +21,10 @@ def _abilities() -> str:
     return Table(
         "This machine", ["Backend", "Builds", "Runs", "Times", "To get the rest"], list(map(list, doctor.abilities()))
     ).html()
+
+
+def _problem(error: Exception) -> str:
+    return panels.notice(options.reworded(str(error), "page"), "error")
 
 
 class BuildTab:
@@ -56,21 +60,21 @@ class BuildTab:
         visitor = self._access.gate.visitor(request)
         try:
             self._access.require_sign_in(visitor)
-            specs, uploaded = self._form.specs(values, self._access.store.home / "uploads")
+            specs, uploaded = self._form.specs(values, self._access.store)
             proposals = [self._access.propose(visitor, spec, uploaded) for spec in specs]
-        except Refused as refusal:
-            return panels.notice(str(refusal), "error"), gr.update(visible=False)
+        except (Refused, Failed) as refusal:
+            return _problem(refusal), gr.update(visible=False)
         message, workflows = "", dict[str, Any]()
         for proposal in proposals:
             record = proposal.record
-            table = progress.estimate(proposal.estimate, sizing.total(line.needs for line in proposal.estimate))
+            table = progress.estimate(proposal.estimate)
             message += table._replace(header=[f"Estimate for {record.source.name}", *table.header[1:]]).html()
-            message += panels.bullets(record.notes)
+            message += panels.bullets(options.reworded(note, "page") for note in record.notes)
             workflows |= {f"{record.source.name} {variant.name}": variant.workflow for variant in record.variants}
             try:
                 sizing.ensure_fits(self._access.store, record, proposal.estimate)
-            except Refused as refusal:
-                message += panels.notice(str(refusal), "error")
+            except (Refused, Failed) as refusal:
+                message += _problem(refusal)
         return message, gr.update(value=json.dumps(workflows, indent=2), visible=True)
 
     def _start(self, values: dict[Any, Any], request: gr.Request) -> Updates:
@@ -78,7 +82,7 @@ class BuildTab:
         view: View = values[self._view]
         try:
             self._access.require_sign_in(visitor)
-            view.choose(self._access.submit(visitor, *self._form.specs(values, self._access.store.home / "uploads"))[0])
-        except Refused as refusal:
-            return {self._message: panels.notice(str(refusal), "error")}
+            view.choose(self._access.submit(visitor, *self._form.specs(values, self._access.store))[0])
+        except (Refused, Failed) as refusal:
+            return {self._message: _problem(refusal)}
         return {self._message: "", self._tabs: gr.Tabs(selected="runs")}

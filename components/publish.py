@@ -13,8 +13,8 @@ from pipelines.errors import Failed, Refused
 from pipelines.publish import card, card_plot, commit, push
 from pipelines.record import Record
 from pipelines.report import panels, words
-from pipelines.service import runs
 from pipelines.spec import clean_model
+from pipelines.store.artifacts import variant_of
 
 
 class PublishTab:
@@ -75,7 +75,7 @@ class PublishTab:
             )
 
     def _preview(self, record: Record, names: list[str], repo: str) -> Updates:
-        variants = [runs.variant_of(record, name) for name in names]
+        variants = [variant_of(record, name) for name in names]
         if not variants:
             return {self._plot: "", self._card: "Tick a variant to see its model card."}
         body = card.body(record, repo if "/" in repo else f"you/{repo}", variants)
@@ -109,9 +109,7 @@ class PublishTab:
             where = commit.Destination.checked(
                 commit.with_owner(clean_model(repo), key), key, private=private, pull_request=proposal, replace=replace
             )
-            return push.push(
-                record, [runs.variant_of(record, name) for name in names], where, lambda *step: steps.put(step)
-            )
+            return push.push(record, [variant_of(record, name) for name in names], where, lambda *step: steps.put(step))
 
         steps.put((0.0, "Checking the files"))
         pool = ThreadPoolExecutor(1)  # Not waited for: a push goes on if the tab is closed.

@@ -11,7 +11,7 @@ from components.access import Access
 from components.view import QUIET, Updates, View, empty, explained, html
 from pipelines.errors import Refused
 from pipelines.record import Record
-from pipelines.service import runs
+from pipelines.store.artifacts import artifact_of, variant_of
 
 Messages = list[dict[str, str]]
 _REPLY_TOKENS = 160
@@ -63,7 +63,7 @@ class TryTab:
     ) -> Iterator[Updates]:
         visitor = self._access.gate.visitor(request)
         record = self._access.record(visitor, self._access.own(visitor, view.run).id)
-        folders = [runs.artifact_of(record, runs.variant_of(record, name)) for name in names]
+        folders = [artifact_of(record, variant_of(record, name)) for name in names]
         asked = [[*talk, {"role": "user", "content": question.get("text", "(a clip)")}] for talk in talks]
         settings = {"tokens": _REPLY_TOKENS, "language": record.spec.language}
         questions = [

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import gradio as gr
 
 from pipelines.errors import Failed, Refused
+from pipelines.plan import options
 
 Updates = dict[Any, Any]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -38,19 +39,21 @@ def explained(handler: F) -> F:
     """Show a refusal as a message. Gradio's messages are HTML, so it is escaped."""
 
     def shown(error: Exception) -> gr.Error:
-        return gr.Error(escape(str(error)), duration=15, title="That can't be done", print_exception=False)
+        return gr.Error(
+            escape(options.reworded(str(error), "page")), duration=15, title="That can't be done", print_exception=False
+        )
 
     @functools.wraps(handler)
-    def plain(*arguments: Any, **options: Any) -> Any:
+    def plain(*arguments: Any, **named: Any) -> Any:
         try:
-            return handler(*arguments, **options)
+            return handler(*arguments, **named)
         except (Refused, Failed) as error:
             raise shown(error) from None
 
     @functools.wraps(handler)
-    def streaming(*arguments: Any, **options: Any) -> Iterator[Any]:
+    def streaming(*arguments: Any, **named: Any) -> Iterator[Any]:
         try:
-            yield from handler(*arguments, **options)
+            yield from handler(*arguments, **named)
         except (Refused, Failed) as error:
             raise shown(error) from None
 
@@ -61,5 +64,5 @@ def empty(title: str, advice: str) -> str:
     return f'<div class="op-empty"><h3>{escape(title)}</h3><p>{escape(advice)}</p></div>'
 
 
-def html(value: str = "", **options: Any) -> gr.HTML:
-    return gr.HTML(value, padding=False, apply_default_css=False, **options)
+def html(value: str = "", **settings: Any) -> gr.HTML:
+    return gr.HTML(value, padding=False, apply_default_css=False, **settings)

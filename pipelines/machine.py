@@ -16,7 +16,7 @@ from pipelines import __version__
 
 _TOOLCHAIN = (
     "olive-ai onnxruntime onnxruntime-gpu onnxruntime-genai onnxruntime-genai-cuda onnxruntime-ep-webgpu "
-    "mobius-onnx torch transformers tokenizers lm-eval numba"
+    "mobius-onnx onnx onnx-ir onnxscript torch torchao transformers tokenizers lm-eval jiwer numba"
 )
 
 
@@ -58,8 +58,18 @@ def memory_bytes() -> int:
     return int(min([psutil.virtual_memory().total, *_container_limit("memory.max")]))
 
 
+@functools.cache
+def _physical_cores() -> int:
+    return int(psutil.cpu_count(logical=False) or 1)
+
+
 def cores() -> int:
-    count = psutil.cpu_count(logical=False) or 1
+    """That this process may use: a worker's own share, or else all of ours."""
+    return int(os.environ.get("OLIVE_PRESS_CORES_GRANTED") or _all_cores())
+
+
+def _all_cores() -> int:
+    count = _physical_cores()
     if hasattr(os, "sched_getaffinity"):
         count = min(count, len(os.sched_getaffinity(0)))
     if quota := _container_limit("cpu.max"):
@@ -88,7 +98,7 @@ def describe(ran_on: str) -> str:
     """The hardware behind a figure, in words."""
     if ran_on == "cuda" and gpus():
         return str(gpus()[0]["name"])
-    return f"{_processor()}, {cores()} cores"
+    return f"{_processor()}, {_all_cores()} cores"
 
 
 def peak_memory_bytes() -> int:

@@ -1,5 +1,7 @@
 """The result record: all that is known about a run. Its keys are public, so they are only ever added to."""
 
+import secrets
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -30,6 +32,7 @@ class Source(BaseModel):
     backend: str | None = None  # For an ONNX folder: what it was built for,
     precision: str | None = None  # and fp32, fp16, bf16 or "quantized".
     gated: bool = False
+    checked: bool = False  # An ONNX folder that an earlier run of this store built and proved.
     licence: dict[str, Any] = {}
 
 
@@ -40,6 +43,7 @@ class Data(BaseModel):
     fingerprint: str
     note: str | None = None
     available: int = 0
+    preview: str | None = None  # What was read, for the user to check before the run.
 
 
 class Tally(BaseModel):
@@ -170,6 +174,15 @@ class Layer(BaseModel):
     block: int | None = None
 
 
+class Inventory(BaseModel):
+    """What an artifact holds. These are keys of its `Result`."""
+
+    size_bytes: int
+    bits_per_weight: float
+    layers: list[Layer]
+    files: dict[str, str]
+
+
 class Verdict(BaseModel):
     outcome: Literal["within", "worse", "undecided"]
     basis: Literal["mmlu", "drift", "wer"]
@@ -217,6 +230,7 @@ class Step(BaseModel):
     fraction: float = 0.0
     estimate_s: float = 0.0
     elapsed_s: float = 0.0
+    share: float = 1.0  # Of the machine's cores, while it runs.
 
 
 class Recommendation(BaseModel):
@@ -247,6 +261,7 @@ class Record(BaseModel):
     versions: dict[str, str]
     hardware: dict[str, Any]
     seeds: dict[str, int] = Field(default_factory=dict)
+    earlier_samples: list[int] = []  # The sample's sizes before each extension, which are where it is sliced.
     steps: list[Step] = []
     notes: list[str] = []
     recorded: Recorded | None = None
@@ -254,3 +269,30 @@ class Record(BaseModel):
     @property
     def results(self) -> list[Result]:
         return [self.baseline, *self.variants]
+
+    @property
+    def asked(self) -> int:
+        """The size of the sample that was requested."""
+        available = self.data["questions"].available if "questions" in self.data else 0
+        return min(self.spec.questions or available, available)
+
+    @property
+    def answered(self) -> int:
+        """The size of the sample that the results are on. It is behind `asked` until an extension is finished."""
+        return self.baseline.mmlu.questions if self.baseline.mmlu else 0
+
+    def stop(self, status: Status, reason: str | None) -> None:
+        """End the run, leaving nothing in it that claims to be queued or running."""
+        self.status, self.error = status, reason
+        parts: list[Result | Step] = [*self.results, *self.steps]
+        for part in parts:
+            if part.status in ACTIVE:
+                part.status = status
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def new_id() -> str:
+    return f"{datetime.now(UTC):%y%m%d}-{secrets.token_hex(4)}"

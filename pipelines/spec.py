@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -9,19 +10,14 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pipelines.errors import Refused
 
 Backend = Literal["cpu", "cuda", "webgpu"]
-Precision = Literal["fp32", "fp16", "bf16", "int8", "int4", "int4-rtn", "q4_k_m", "nf4"]
-Measure = Literal["mmlu", "drift", "speed", "repetition", "pytorch"]
 Effort = Literal["quick", "standard", "thorough"]
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
-PRECISIONS: tuple[Precision, ...] = get_args(Precision)
-MEASURES: tuple[Measure, ...] = get_args(Measure)
-EFFORTS: tuple[Effort, ...] = get_args(Effort)
 
 # Variants that are not a precision of their own.
 FIT, AS_IS, IMPORTED = "fit", "as-is", "imported"
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-DEFAULT_PRECISIONS: tuple[Precision, ...] = ("int8", "q4_k_m")
+DEFAULT_PRECISIONS = ("int8", "q4_k_m")
 DEFAULT_QUESTIONS = 114  # Enough for a first look within minutes; a sample can be extended afterwards.
 _UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _HUB_URL = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([^?#]+).*", re.IGNORECASE)
@@ -80,61 +76,177 @@ Word = BeforeValidator(_word)
 PathText = Annotated[str | None, BeforeValidator(_path)]
 
 
-class Variant(BaseModel):
-    model_config = ConfigDict(frozen=True)
+@dataclass(frozen=True)
+class Option:
+    """How people meet a field. The parser, the form, the matrix file and the web API are all made from these."""
 
-    backend: Backend
-    precision: str
-
-    @property
-    def name(self) -> str:
-        return f"{self.backend}-{self.precision}"
+    section: Literal["build", "measure", "data", "judge", "advanced"]
+    label: str  # On the page.
+    help: str
+    placeholder: str = "N"  # In the command line's help. LIST may be repeated, and a switch has none.
+    example: str = ""
+    visitors: bool = False  # Whether a visitor to a shared server may set it.
+    path: bool = False  # It names a file or folder on this machine,
+    upload: Literal["single", "multiple"] | None = None  # or files from a browser, which any visitor may give.
 
 
 class RunSpec(BaseModel):
-    """Field names are the command line's options, and the keys of a matrix file."""
+    """The one list of options. Precisions and measurements are named by their presets and stages, not here."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     model: Annotated[str, BeforeValidator(clean_model), Field(min_length=1, max_length=4096)]
-    source: Annotated[str | None, BeforeValidator(clean_model)] = None
-    backend: Annotated[tuple[Backend, ...], Lowered] = ()
-    precision: Annotated[tuple[Precision, ...], Lowered] = ()
-    fit: Annotated[int | None, Field(gt=0), BeforeValidator(parse_size)] = None
-    effort: Annotated[Effort, Word] = "standard"
-    passes: Annotated[Literal["press", "stock"], Word] = "press"
     workflow: dict[str, Any] | None = None
-    calibration: PathText = None
 
-    measure: Annotated[tuple[Measure, ...], Lowered] = ("mmlu", "drift", "speed")
-    mmlu: PathText = None
-    subjects: Annotated[tuple[str, ...], Lowered] = ()
-    questions: Annotated[int | None, Field(ge=1)] = DEFAULT_QUESTIONS  # None is all of them.
-    shots: Annotated[int, Field(ge=0, le=32)] = 0
-    chat_template: bool = False
-    tasks: Annotated[tuple[str, ...], Names] = ()
-    task_path: PathText = None
-    task_limit: Annotated[int, Field(ge=1)] = 200
-    drift_text: PathText = None
-    drift_windows: Annotated[int, Field(ge=1, le=256)] = 6
-    prompt_lengths: Annotated[tuple[Annotated[int, Field(ge=1, le=131072)], ...], Names, Field(min_length=1)] = (
-        128,
-        32,
-        512,
-    )
-    audio: PathText = None
-    clips: Annotated[int, Field(ge=1)] = 100
-    language: Annotated[str, Word, Field(pattern=r"^[a-z]{2,3}$")] = "en"
+    backend: Annotated[
+        tuple[Backend, ...],
+        Lowered,
+        Option("build", "Backends", "where it will run; the default is cpu", "LIST", visitors=True),
+    ] = ()
+    precision: Annotated[
+        tuple[str, ...],
+        Lowered,
+        Option(
+            "build", "Precisions", "each is built for each backend; the default is int8,q4_k_m", "LIST", visitors=True
+        ),
+    ] = ()
+    questions: Annotated[
+        int | None,  # None is all of them.
+        Field(ge=1),
+        Option("build", "MMLU questions", "more give narrower intervals; MMLU has 14,042", "N|all", visitors=True),
+    ] = DEFAULT_QUESTIONS
+    fit: Annotated[
+        int | None,
+        Field(gt=0),
+        BeforeValidator(parse_size),
+        Option(
+            "build", "Also fit a size", "adds the best variant of at most this size", "SIZE", "105MB", visitors=True
+        ),
+    ] = None
 
-    max_loss: Annotated[float, Field(gt=0, le=100)] = 2.0
-    max_drift: Annotated[float, Field(gt=0)] = 0.1
-    prefer: Annotated[Literal["smallest", "fastest"], Word] = "smallest"
+    measure: Annotated[
+        tuple[str, ...],
+        Lowered,
+        Option("measure", "Measure", "the checks always run, even with none", "LIST", visitors=True),
+    ] = ("mmlu", "drift", "speed")
+    subjects: Annotated[
+        tuple[str, ...],
+        Lowered,
+        Option(
+            "measure", "Only these subjects", "ask questions of these alone", "LIST", "anatomy, virology", visitors=True
+        ),
+    ] = ()
+    shots: Annotated[
+        int,
+        Field(ge=0, le=32),
+        Option("measure", "Worked examples per prompt", "taken from the dev questions", visitors=True),
+    ] = 0
+    chat_template: Annotated[
+        bool,
+        Option("measure", "Ask through the chat template", "some chat models are at chance without it", visitors=True),
+    ] = False
+    drift_windows: Annotated[
+        int, Field(ge=1, le=256), Option("measure", "Drift windows", "each is 512 tokens of text", visitors=True)
+    ] = 6
+    prompt_lengths: Annotated[
+        tuple[Annotated[int, Field(ge=1, le=131072)], ...],
+        Names,
+        Field(min_length=1),
+        Option("measure", "Prompt lengths to time", "in tokens; the first is the headline", "LIST", visitors=True),
+    ] = (128, 32, 512)
+    seed: Annotated[
+        int, Field(ge=0, lt=2**32), Option("measure", "Seed", "for the samples and the calibration", visitors=True)
+    ] = 0
+    tasks: Annotated[
+        tuple[str, ...],
+        Names,
+        Option("measure", "Other lm-eval tasks", "by their names there", "LIST", "arc_easy, gsm8k"),
+    ] = ()
+    task_limit: Annotated[int, Field(ge=1), Option("measure", "Samples per task", "for other lm-eval tasks")] = 200
+    task_path: Annotated[
+        PathText, Option("measure", "Task folder", "lm-eval task files of your own", "PATH", path=True)
+    ] = None
 
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    trust_remote_code: bool = False
-    force: bool = False
-    executor: Annotated[Literal["local", "ray"], Word] = "local"
-    address: str | None = None
+    mmlu: Annotated[
+        PathText,
+        Option(
+            "data",
+            "Questions",
+            "a copy of MMLU, or your own multiple-choice questions",
+            "PATH",
+            path=True,
+            upload="single",
+        ),
+    ] = None
+    calibration: Annotated[
+        PathText, Option("data", "Calibration text", "text to calibrate on", "PATH", path=True, upload="single")
+    ] = None
+    drift_text: Annotated[
+        PathText, Option("data", "Drift text", "text to measure drift on", "PATH", path=True, upload="single")
+    ] = None
+    audio: Annotated[
+        PathText,
+        Option("data", "Clips and transcripts", "for Whisper: a folder of them", "PATH", path=True, upload="multiple"),
+    ] = None
+    columns: Annotated[
+        tuple[str, ...],
+        Names,
+        Option(
+            "data",
+            "Columns",
+            "which column of your table is which",
+            "LIST",
+            "question=Prompt, answer=Key",
+            visitors=True,
+        ),
+    ] = ()
+    clips: Annotated[int, Field(ge=1), Option("data", "Clips to transcribe", "for Whisper", visitors=True)] = 100
+    language: Annotated[
+        str,
+        Word,
+        Field(pattern=r"^[a-z]{2,3}$"),
+        Option("data", "Language", "that of the clips", "CODE", visitors=True),
+    ] = "en"
+
+    max_loss: Annotated[
+        float,
+        Field(gt=0, le=100),
+        Option("judge", "Tolerated loss, in points", "of accuracy or word error rate", "POINTS", visitors=True),
+    ] = 2.0
+    max_drift: Annotated[
+        float,
+        Field(gt=0),
+        Option("judge", "Tolerated drift, in KL", "it decides where MMLU can't rank the variants", "KL", visitors=True),
+    ] = 0.1
+    prefer: Annotated[
+        Literal["smallest", "fastest"],
+        Word,
+        Option("judge", "Prefer the", "which to recommend of those within tolerance", "GOAL", visitors=True),
+    ] = "smallest"
+
+    effort: Annotated[
+        Effort,
+        Word,
+        Option("advanced", "Calibration effort", "thorough is the published setting", "LEVEL", visitors=True),
+    ] = "standard"
+    passes: Annotated[
+        Literal["press", "stock"],
+        Word,
+        Option("advanced", "Quantization passes", "press is ours, and stock is Olive's own", "KIND", visitors=True),
+    ] = "press"
+    source: Annotated[
+        str | None,
+        BeforeValidator(clean_model),
+        Option("advanced", "PyTorch source", "the model that an ONNX folder was made from", "MODEL", visitors=True),
+    ] = None
+    trust_remote_code: Annotated[
+        bool, Option("advanced", "Trust remote code", "let the model's repository run its own Python code")
+    ] = False
+    force: Annotated[bool, Option("advanced", "Start anyway", "even if the estimates say that it won't fit")] = False
+    executor: Annotated[
+        Literal["local", "ray"], Word, Option("advanced", "Executor", "where the stages run", "KIND")
+    ] = "local"
+    address: Annotated[str | None, Option("advanced", "Ray address", "the cluster's dashboard", "URL")] = None
 
     @field_validator("questions", mode="before")
     @classmethod
@@ -172,3 +284,10 @@ def _explain(problem: Any) -> str:
     if name == "model":
         return "No model was named; give a Hub id such as HuggingFaceTB/SmolLM2-135M-Instruct, or a folder."
     return f"'{problem['input']}' is not a valid {name.replace('_', '-')} value: {problem['msg'].lower()}."
+
+
+OPTIONS = {
+    name: part for name, field in RunSpec.model_fields.items() for part in field.metadata if isinstance(part, Option)
+}
+PATH_OPTIONS = tuple(name for name, option in OPTIONS.items() if option.path)
+JUDGING_OPTIONS = tuple(name for name, option in OPTIONS.items() if option.section == "judge")

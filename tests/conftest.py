@@ -71,7 +71,7 @@ def checkpoint(once):
 
 @pytest.fixture(scope="session")
 def bench(tmp_path_factory):
-    from tests.bench import Bench
+    from tests.in_process import Bench
 
     return Bench(tmp_path_factory.mktemp("bench"))
 

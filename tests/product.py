@@ -54,15 +54,13 @@ def wait_for(condition, seconds=200, every=0.05):
 
 
 def workers(home, kind=""):
-    """The stage processes at work in the store `home`."""
+    """The stage processes at work in the store `home`. Each works in a folder that is named for its kind."""
     found = []
-    for process in psutil.process_iter(["cmdline", "status"]):
-        line = process.info["cmdline"] or [""]
-        if (
-            "pipelines.engine.worker" in line
-            and line[-1].startswith(str(home))
-            and Path(line[-1]).name.startswith(kind)
-        ):
+    for process in psutil.process_iter(["cwd", "status"]):
+        folder = Path(process.info["cwd"] or "/")
+        is_ours = folder.is_relative_to(Path(home, "tmp")) and folder.name.startswith("scratch")
+        if is_ours and folder.parent.name.startswith(kind) and process.info["status"] != psutil.STATUS_ZOMBIE:
+            process.folder = folder.parent
             found.append(process)
     return found
 

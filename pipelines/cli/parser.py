@@ -8,65 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pipelines import __version__, privacy
+from pipelines.cli import run_options
 from pipelines.errors import Failed, Refused
-
-# Flag -> (placeholder, help). None as the placeholder makes it a switch. Defaults live in RunSpec.
-_RUN_OPTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
-    "what to build": {
-        "--backend": ("LIST", "cpu, cuda, webgpu (default: cpu); lists expand to a matrix"),
-        "--precision": ("LIST", "fp32, fp16, bf16, int8, int4, int4-rtn, q4_k_m, nf4 (default: int8,q4_k_m)"),
-        "--fit": ("SIZE", "add the best variant that fits this size, such as 105MB"),
-        "--effort": ("LEVEL", "calibration size: quick, standard (default) or thorough"),
-        "--calibration": ("PATH", "text to calibrate on"),
-        "--passes": ("KIND", "press (default), or stock for Olive's own quantizers"),
-        "--source": ("MODEL", "the PyTorch model that an ONNX folder was made from"),
-        "--trust-remote-code": (None, "let the model's repository run its own Python code"),
-    },
-    "what to measure": {
-        "--measure": (
-            "LIST",
-            "mmlu, drift, speed (default: these three), repetition, pytorch; or none. Checks always run",
-        ),
-        "--mmlu": ("PATH", "a copy of MMLU, or a file of your own multiple-choice questions"),
-        "--subjects": ("LIST", "only these subjects"),
-        "--questions": ("N|all", "sample size (default: 114)"),
-        "--shots": ("K", "worked examples per prompt (default: 0)"),
-        "--chat-template": (None, "ask through the model's chat template"),
-        "--tasks": ("LIST", "other lm-eval tasks, by name"),
-        "--task-limit": ("N", "samples per task (default: 200)"),
-        "--task-path": ("PATH", "a folder with lm-eval task files of your own"),
-        "--drift-text": ("PATH", "text to measure drift on"),
-        "--drift-windows": ("N", "windows of 512 tokens (default: 6)"),
-        "--prompt-lengths": ("LIST", "prompt lengths to time; the first is the headline (default: 128,32,512)"),
-        "--audio": ("PATH", "for Whisper: a folder of clips with transcripts"),
-        "--clips": ("N", "clips to transcribe (default: 100)"),
-        "--language": ("CODE", "the clips' language (default: en)"),
-        "--seed": ("N", "seeds the samples (default: 0)"),
-    },
-    "how to judge": {
-        "--max-loss": ("POINTS", "tolerance (default: 2); if given, exit 1 unless every variant is proven within it"),
-        "--max-drift": ("KL", "tolerance where MMLU can't rank the variants (default: 0.1)"),
-        "--prefer": ("GOAL", "recommend the smallest (default) or the fastest within tolerance"),
-    },
-    "how to run": {
-        "--dry-run": (None, "show the estimates and stop"),
-        "--force": (None, "start even if the estimates say that it won't fit"),
-        "--executor": ("KIND", "local (default) or ray"),
-        "--address": ("URL", "the Ray cluster's dashboard"),
-        "--json": (None, "print the result record alone on stdout"),
-    },
-}
-
-
-def _add_run_options(parser: ArgumentParser) -> None:
-    for title, options in _RUN_OPTIONS.items():
-        group = parser.add_argument_group(title)
-        for flag, (placeholder, text) in options.items():
-            if placeholder:
-                action = "append" if placeholder == "LIST" else "store"
-                group.add_argument(flag, help=text, metavar=placeholder, action=action)
-            else:
-                group.add_argument(flag, help=text, action="store_true", default=None)
 
 
 def _command(
@@ -98,7 +41,7 @@ def build_parser() -> ArgumentParser:
         "models", metavar="MODEL", nargs="*", help="Hub id or URL, checkpoint or ONNX folder, or RUN/VARIANT"
     )
     run.add_argument("--matrix", metavar="FILE", help="a YAML file of models and options")
-    _add_run_options(run)
+    run_options.add(run)
 
     _command(commands, "list", "viewing:list_runs", "list the runs", json=True)
     _command(commands, "show", "viewing:show", "show a run's results", run=True, json=True)
@@ -128,7 +71,7 @@ def build_parser() -> ArgumentParser:
     imported = _command(recipes, "import", "running:import_recipe", "run an Olive workflow and compare it")
     imported.add_argument("file", metavar="FILE")
     imported.add_argument("--model", help="use this model in place of the workflow's")
-    _add_run_options(imported)
+    run_options.add(imported)
 
     _command(commands, "catalog", "viewing:catalog", "list the models and precisions", json=True)
     _command(commands, "doctor", "viewing:doctor", "show what this machine can build, run and time", json=True)
@@ -151,7 +94,8 @@ def main(argv: Sequence[str], serve: Callable[[Namespace], int]) -> int:
         if not arguments.function:
             return serve(arguments)
         module, _, name = arguments.function.partition(":")
-        return int(getattr(importlib.import_module(f"pipelines.cli.{module}"), name)(arguments))
+        command = getattr(importlib.import_module(f"pipelines.cli.{module}"), name)
+        return int(command(arguments))
     except (Refused, Failed) as error:
         print(error, file=sys.stderr)
         return 2 if isinstance(error, Refused) else 1

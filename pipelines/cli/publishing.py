@@ -12,8 +12,8 @@ from pipelines.cli import say
 from pipelines.cli.viewing import find
 from pipelines.publish import commit, recipe_folder, space
 from pipelines.publish import push as pushing
-from pipelines.service import runs
 from pipelines.spec import clean_model
+from pipelines.store.artifacts import artifact_of, variant_of
 from pipelines.store.database import Store
 
 
@@ -37,9 +37,9 @@ def _asking_first(where: commit.Destination, send: Callable[[commit.Destination]
 def push(arguments: Namespace) -> int:
     record = find(Store(), arguments.run)
     names = dict.fromkeys(arguments.variant.lower().split(",")) if arguments.variant else [None]
-    variants = [runs.variant_of(record, name) for name in names]
+    variants = [variant_of(record, name) for name in names]
     for variant in variants:
-        runs.artifact_of(record, variant)
+        artifact_of(record, variant)
     private = pushing.is_restricted(record) if arguments.private is None else arguments.private
     options = {"private": private, "pull_request": arguments.pull_request, "replace": arguments.replace}
     where = commit.Destination.checked(clean_model(arguments.repo), get_token(), **options)

@@ -3,48 +3,37 @@
 import json
 import signal
 import threading
-import time
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from typing import Any
 
 from filelock import FileLock
 from huggingface_hub import get_token
 
-from pipelines.cli import say
+from pipelines.cli import run_options, say, watching
 from pipelines.cli.viewing import print_records
 from pipelines.data import files
-from pipelines.engine import sizing
-from pipelines.engine.executors import LocalExecutor
 from pipelines.errors import Refused
 from pipelines.judge import verdicts
 from pipelines.plan import imports, matrix
 from pipelines.record import Record
 from pipelines.report import progress
-from pipelines.service import runs
+from pipelines.service import reopening, runs, sizing
 from pipelines.spec import RunSpec
 from pipelines.store.database import Store
-
-_REMIND_S = 30
-
-
-def _options(arguments: Namespace) -> dict[str, Any]:
-    return {
-        name: value for name, value in vars(arguments).items() if name in RunSpec.model_fields and value is not None
-    }
 
 
 def run(arguments: Namespace) -> int:
     path = files.existing(arguments.matrix) if arguments.matrix else None
-    return _run_specs(matrix.specs(arguments.models, path, _options(arguments)), arguments)
+    return _run_specs(matrix.specs(arguments.models, path, run_options.given(arguments)), arguments)
 
 
 def import_recipe(arguments: Namespace) -> int:
     workflow = files.read_settings(files.existing(arguments.file))
     imports.screen(workflow)
     return _run_specs(
-        [RunSpec.parse(**{"model": imports.model_of(workflow)} | _options(arguments), workflow=workflow)], arguments
+        [RunSpec.parse(**{"model": imports.model_of(workflow)} | run_options.given(arguments), workflow=workflow)],
+        arguments,
     )
 
 
@@ -74,18 +63,16 @@ def _print_proposals(proposals: list[runs.Proposal], as_json: bool) -> None:
         estimate = {line.name: asdict(line.needs) for line in proposal.estimate}
         described.append(record.model_dump(mode="json") | {"estimate": estimate})
         if not as_json:
-            table = progress.estimate(proposal.estimate, sizing.total(line.needs for line in proposal.estimate))
+            table = progress.estimate(proposal.estimate)
             print("\n".join([record.source.name, table.text(), *record.notes, ""]))
     if as_json:
         print(json.dumps(described[0] if len(described) == 1 else described, indent=1))
 
 
 def _within_tolerance(record: Record) -> bool:
-    """An undecided variant fails too: the gate is for what has been shown."""
-    found = {v.name: verdicts.on_questions(record, v) or verdicts.on_speech(record, v) for v in record.variants}
-    failing = {name: verdict for name, verdict in found.items() if not verdict or verdict.outcome != "within"}
-    for name, verdict in failing.items():
-        say(f"{name} fails --max-loss. {verdict.text if verdict else 'It has no score.'}")
+    failing = verdicts.failing_the_gate(record)
+    for name, reason in failing.items():
+        say(f"{name} fails --max-loss. {reason}")
     return not failing
 
 
@@ -96,31 +83,21 @@ def resume(arguments: Namespace) -> int:
     if arguments.questions:
         questions = RunSpec.parse(model="any", questions=arguments.questions).questions
         questions = questions or getattr(store.load(run_id).data.get("questions"), "available", 0)
-    lock = runs.reopen(store, run_id, questions=questions)
+    lock = reopening.reopen(store, run_id, questions=questions)
     records = _carry_out(store, [(store.load(run_id), lock)], get_token())
     print_records(records, as_json=arguments.json)
     return int(records[0].status != "done")
 
 
-def _carry_out(store: Store, runs: list[tuple[Record, FileLock]], token: str | None) -> list[Record]:
+def _carry_out(store: Store, started: list[tuple[Record, FileLock]], token: str | None) -> list[Record]:
     interrupt = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: interrupt.set())
+    width = len(started) if started[0][0].spec.address else runs.at_once()
+    with watching.watch() as show, ThreadPoolExecutor(width) as pool:
 
-    def one(record: Record, lock: FileLock) -> Record:
-        say(f"Run {record.id}: {record.source.name}. Its log is {store.log_path(record.id)}")
-        said: list[Any] = [None, 0.0]
+        def one(record: Record, lock: FileLock) -> Record:
+            say(f"Run {record.id}: {record.source.name}. Its log is {store.log_path(record.id)}")
+            return runs.carry_out(store, record.id, lock, token, interrupt, show)
 
-        def show(current: Record) -> None:
-            running = [step.key for step in current.steps if step.status == "running"]
-            if current.status == "running" and (
-                (running and running != said[0]) or time.monotonic() - said[1] > _REMIND_S
-            ):
-                said[:] = running, time.monotonic()
-                say(progress.line(current))
-
-        said[1] = time.monotonic()
-        return runs.carry_out(store, record.id, lock, token, interrupt, show)
-
-    with ThreadPoolExecutor(len(runs) if runs[0][0].spec.address else LocalExecutor(store).width) as pool:
-        return list(pool.map(one, *zip(*runs, strict=True)))
+        return list(pool.map(one, *zip(*started, strict=True)))

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from pipelines import hub
 from pipelines.errors import Failed
-from pipelines.job import Job
 
 RATE = 16_000
 Samples = NDArray[np.float32]
@@ -53,7 +52,7 @@ def pieces(samples: Samples) -> Iterator[Samples]:
     yield np.pad(samples, (0, max(0, _FRAME - len(samples))))
 
 
-def _librispeech() -> list[tuple[Any, str]]:
+def librispeech() -> list[tuple[Any, str]]:
     import pyarrow.parquet as pq
 
     file = hub.dataset_file("openslr/librispeech_asr", "clean/test/0000.parquet")
@@ -61,17 +60,29 @@ def _librispeech() -> list[tuple[Any, str]]:
     return [(io.BytesIO(row["audio"]["bytes"]), row["text"]) for row in rows]
 
 
-def prepare(job: Job) -> dict[str, Any]:
+def listed(listing: Path, folder: Path) -> list[tuple[Any, str]]:
+    """The user's clips, which must still be the ones that were listed. Uploaded ones move with the store."""
+    clips = []
+    for clip in json.loads(listing.read_text()):
+        path = Path(clip["file"])
+        is_moved = not path.is_relative_to(folder) and path.parent.parts[-2:] == folder.parts[-2:]
+        if is_moved:
+            path = folder / path.name
+        stat = path.stat() if path.is_file() else None
+        if not stat or stat.st_size != clip["bytes"] or (stat.st_mtime_ns != clip["changed"] and not is_moved):
+            raise Failed(f"{path.name} has changed since the run was started; put it back, or start a new run.")
+        clips.append((path, clip["text"]))
+    return clips
+
+
+def prepare(clips: list[tuple[Any, str]], count: int, seed: int, output: Path) -> None:
     """Write a seeded sample of the clips, so that every build hears the same samples."""
-    listing = job.inputs.get("listing")
-    clips = [(Path(c["file"]), c["text"]) for c in json.loads(listing.read_text())] if listing else _librispeech()
-    random.Random(job.options["seed"]).shuffle(clips)
+    random.Random(seed).shuffle(clips)
     manifest = []
-    for index, (file, text) in enumerate(clips[: job.options["clips"]]):
+    for index, (file, text) in enumerate(clips[:count]):
         names = []
         for number, piece in enumerate(pieces(load(file))):
             names.append(f"{index}-{number}.wav")
-            soundfile.write(job.output / names[-1], np.clip(piece, -1, 1), RATE, "PCM_16")
+            soundfile.write(output / names[-1], np.clip(piece, -1, 1), RATE, "PCM_16")
         manifest.append({"pieces": names, "text": text})
-    (job.output / "clips.json").write_text(json.dumps(manifest))
-    return {"clips": len(manifest)}
+    (output / "clips.json").write_text(json.dumps(manifest))

@@ -1,122 +1,113 @@
-"""Where workers run. Locally that is a child process, one at a time or one per GPU."""
+"""Where workers run. Locally they are forked from a warm server, as many at a time as fit the machine."""
 
-import os
 import signal
-import subprocess
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
-from filelock import FileLock, Timeout
-
-import pipelines
-from pipelines import machine, privacy
-from pipelines.plan.estimates import Needs
+from pipelines import machine
+from pipelines.engine import warm
+from pipelines.engine.claims import Claim, Claims
+from pipelines.engine.packing import Demand
+from pipelines.stages.base import Stage
+from pipelines.stages.costs import Needs
 from pipelines.store.database import Store
 
 LOST = 1000  # In place of an exit status: the worker's machine went away.
-_NICENESS = 5
-
-
-@dataclass(frozen=True)
-class Order:
-    folder: Path  # Holds job.json. The worker's output goes to log.txt in it.
-    needs: Needs
-    timed: bool
-    wants_gpu: bool
-    environment: dict[str, str]
+_NICENESS = 5  # The page should answer while every core is building.
+Ready = Sequence[tuple[Stage[Any], Needs]]
 
 
 class Worker(Protocol):
-    def wait(self, seconds: float) -> int | None:
+    """The room for one stage, and then its process."""
+
+    share: float  # Of the machine's cores.
+    has_started: bool
+
+    def launch(self, folder: Path, environment: dict[str, str]) -> None: ...
+
+    def poll(self) -> int | None:
         """The exit status, or minus the signal that ended it. None while it runs."""
+
+    def close(self) -> None:
+        """Leave none of its processes behind, and give the room back."""
 
 
 class Executor(Protocol):
-    width: int  # Stages that may run at once.
-    remote: bool
+    def admit(self, ready: Ready) -> dict[int, Worker]:
+        """Room for those that may start now, by their index."""
 
-    def running(self, order: Order, waiting: Callable[[], None]) -> AbstractContextManager[Worker]:
-        """Start a worker, and leave none of its processes behind. `waiting` is called until there is room."""
+    def prepare(self, stages: Sequence[Stage[Any]]) -> None:
+        """These will probably be run soon."""
 
+    def wait(self, seconds: float) -> None:
+        """Until a worker may have ended."""
 
-def acquire(locks: list[FileLock], waiting: Callable[[], None]) -> int:
-    """Take whichever lock is free first, and return its index."""
-    while True:
-        for index, lock in enumerate(locks):
-            with suppress(Timeout):
-                lock.acquire(timeout=0)
-                return index
-        waiting()
-        time.sleep(0.2)
+    def close(self) -> None: ...
 
 
-def child_environment(extra: dict[str, str]) -> dict[str, str]:
-    roots = [str(Path(pipelines.__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
-    path = {"PYTHONPATH": os.pathsep.join(filter(None, roots))}
-    return privacy.environment_without_secrets() | privacy.WORKER_ENVIRONMENT | path | extra
+class _Forked:
+    def __init__(self, stage: Stage[Any], claim: Claim) -> None:
+        self._stage, self._claim = stage, claim
+        self.share, self.has_started, self.is_closed = claim.cores / machine.cores(), False, False
+        self.connection: Connection | None = None
+        self._status: int | None = None
 
+    def launch(self, folder: Path, environment: dict[str, str]) -> None:
+        own = dict.fromkeys(("OMP_NUM_THREADS", "OLIVE_PRESS_CORES_GRANTED"), str(self._claim.cores))
+        if machine.gpus():
+            own["CUDA_VISIBLE_DEVICES"] = self._claim.gpu or ""
+        self.connection = warm.fork(
+            self._stage.preload, folder, environment | own, 0 if self._stage.alone else _NICENESS
+        )
 
-class _Child:
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        self._process = process
+    def poll(self, seconds: float = 0) -> int | None:
+        while self._status is None and self.connection and self.connection.poll(seconds):
+            try:
+                number = int(self.connection.recv_bytes())
+            except (EOFError, OSError):  # Its server was killed.
+                number, self.has_started = -signal.SIGKILL, True
+            self._status = number if self.has_started else None
+            self.has_started = True
+        return self._status
 
-    def wait(self, seconds: float) -> int | None:
-        with suppress(subprocess.TimeoutExpired):
-            return self._process.wait(seconds)
-        return None
+    def close(self) -> None:
+        if self.connection:
+            with suppress(OSError):
+                self.connection.send_bytes(b"stop")
+            if self.poll() is None and self.has_started:
+                self.poll(10)
+            self.connection.close()
+        self._claim.release()
+        self.is_closed = True
 
 
 class LocalExecutor:
-    remote = False
-
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self.width = max(1, len(machine.gpus()))
+        self._claims = Claims(store)
+        self._workers: list[_Forked] = []
 
-    @contextmanager
-    def _slot(self, timed: bool, waiting: Callable[[], None]) -> Iterator[int]:
-        """The slots are locks in the store, so they also hold between processes. A timing takes them all."""
-        slots = [self._store.lock(f"slot-{index}") for index in range(self.width)]
-        with ExitStack() as stack:
-            # Whoever is at the door goes next, so that neither a timing nor another process waits forever.
-            door = self._store.lock("door")
-            acquire([door], waiting)
-            try:
-                for choices in [[lock] for lock in (*slots, self._store.lock("timing"))] if timed else [slots]:
-                    index = acquire(choices, waiting)
-                    stack.callback(choices[index].release)
-            finally:
-                door.release()
-            yield index
-
-    @contextmanager
-    def running(self, order: Order, waiting: Callable[[], None]) -> Iterator[Worker]:
-        with self._slot(order.timed, waiting) as slot, (order.folder / "log.txt").open("ab") as log:
-            environment = {"OMP_NUM_THREADS": str(machine.cores())} | child_environment(order.environment)
-            if machine.gpus():
-                environment["CUDA_VISIBLE_DEVICES"] = machine.gpus()[slot]["index"]
-            process = subprocess.Popen(
-                [sys.executable, "-u", "-m", "pipelines.engine.worker", str(order.folder)],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                cwd=order.folder / "scratch",
-                env=environment,
-                start_new_session=True,
+    def admit(self, ready: Ready) -> dict[int, Worker]:
+        self._workers = [worker for worker in self._workers if not worker.is_closed]
+        demands = [
+            Demand(
+                needs.memory_bytes, needs.seconds, stage.parallel, stage.alone, stage.uses_gpu and bool(machine.gpus())
             )
-            try:
-                if not order.timed:  # The page should answer while every core is building.
-                    with suppress(OSError):
-                        os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
-                        # Linux shares the cores between sessions first, and the worker has one of its own.
-                        Path(f"/proc/{process.pid}/autogroup").write_text(str(_NICENESS))
-                yield _Child(process)
-            finally:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+            for stage, needs in ready
+        ]
+        granted = self._claims.grant(demands, is_busy=bool(self._workers))
+        workers = {index: _Forked(ready[index][0], claim) for index, claim in granted.items()}
+        self._workers += workers.values()
+        return dict(workers)
+
+    def prepare(self, stages: Sequence[Stage[Any]]) -> None:
+        for stage in stages:
+            warm.start(stage.preload)
+
+    def wait(self, seconds: float) -> None:
+        wait([worker.connection for worker in self._workers if worker.connection and not worker.is_closed], seconds)
+
+    def close(self) -> None:
+        self._claims.leave()

@@ -74,9 +74,9 @@ def on_drift(record: Record, variant: Result) -> Verdict | None:
     outcome, words = _against(drift.kl_interval, record.spec.max_drift)
     span = " ({:.2g} to {:.2g})".format(*drift.kl_interval) if drift.kl_interval else ""
     text = f"{words}: it drifts by KL {drift.kl:.2g}{span}, against a limit of {record.spec.max_drift:g}."
-    return Verdict(
-        outcome=outcome, basis="drift", text=text + " More drift windows would settle it." * (outcome == "undecided")
-    )
+    if outcome == "undecided":
+        text += " More drift windows would settle it."
+    return Verdict(outcome=outcome, basis="drift", text=text)
 
 
 def on_speech(record: Record, variant: Result) -> Verdict | None:
@@ -87,16 +87,30 @@ def on_speech(record: Record, variant: Result) -> Verdict | None:
         f"{words}: word error rate changed by {signed(*change)} points, against a tolerance of "
         f"{record.spec.max_loss:g}."
     )
-    return Verdict(outcome=outcome, basis="wer", text=text + " More clips would settle it." * (outcome == "undecided"))
+    if outcome == "undecided":
+        text += " More clips would settle it."
+    return Verdict(outcome=outcome, basis="wer", text=text)
 
 
 def verdict(record: Record, variant: Result) -> Verdict | None:
+    if variant.mmlu and record.baseline.mmlu and not variant.mmlu.difference:
+        return None  # They answered different samples, and drift is no stand-in for the score that was asked for.
     by_questions, by_drift = on_questions(record, variant), on_drift(record, variant)
     if by_questions and at_chance(record.baseline.mmlu):
         if by_drift and by_questions.outcome != "worse":
             return by_drift
         by_questions.text += " The baseline is at chance, so this says little about quality."
     return by_questions or by_drift or on_speech(record, variant)
+
+
+def failing_the_gate(record: Record) -> dict[str, str]:
+    """Variant -> why it is not proven within --max-loss. An undecided one fails too, and drift has no say."""
+    failing = {}
+    for variant in record.variants:
+        found = on_questions(record, variant) or on_speech(record, variant)
+        if not found or found.outcome != "within":
+            failing[variant.name] = found.text if found else "It has no score."
+    return failing
 
 
 def repeats_more(variant: Repetition, baseline: Repetition) -> bool:

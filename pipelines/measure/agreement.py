@@ -9,6 +9,8 @@ from pipelines.runtime.decoder import Logits, log_softmax
 # over their spread: 0 for the same model, 1.4 for an unrelated one. docs/figures.md has measured values.
 _FLOAT_ERROR = {"fp32": 1e-3, "fp16": 0.03, "bf16": 0.08}
 _QUANTIZED_CEILING = {8: (0.2, 0.1), 4: (0.75, 1.5)}  # Bits -> (error, KL).
+# Knowing nothing gives the vocabulary's size as the perplexity. A model that works is far below this power of it.
+_SANE_POWER = 0.7
 
 
 def relative_error(reference: Logits, logits: Logits) -> float:
@@ -49,3 +51,18 @@ def under_ceiling(reference: Logits, logits: Logits, bits: int) -> Check:
         f"KL {kl:.2g} (limit {most_kl:g}), logit error {error:.2g} (limit {most_error:g}), over {len(logits)} tokens"
     )
     return Check(name=name, passed=error <= most_error and kl <= most_kl, detail=detail)
+
+
+def finite(logits: Logits) -> Check:
+    passed = bool(np.isfinite(logits).all())
+    detail = f"over {len(logits)} tokens" if passed else "the logits hold NaN or infinity"
+    return Check(name="gives finite logits", passed=passed, detail=detail)
+
+
+def predicts_text(logits: Logits, tokens: list[int]) -> Check:
+    loss = -float(log_softmax(logits[:-1])[np.arange(len(tokens) - 1), tokens[1:]].mean())
+    perplexity, limit = float(np.exp(min(loss, 50))), logits.shape[-1] ** _SANE_POWER
+    detail = f"perplexity {perplexity:,.0f} on {len(tokens)} tokens of plain English (limit {limit:,.0f})"
+    if perplexity > limit:
+        detail += "; if the model is meant to be so, name its PyTorch model with --source"
+    return Check(name="predicts ordinary text", passed=perplexity <= limit, detail=detail)

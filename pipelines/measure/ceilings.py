@@ -1,9 +1,6 @@
-"""The stage that measures memory bandwidth, which is the ceiling on decoding speed."""
-
-from typing import Any
+"""Memory bandwidth, which is the ceiling on decoding speed."""
 
 from pipelines import machine
-from pipelines.job import Job
 from pipelines.measure.probes import best_seconds, memory_bandwidth
 
 
@@ -16,6 +13,6 @@ def _cuda_bandwidth() -> float | None:
     return data.nbytes / best_seconds(lambda: data.sum().item(), 7)
 
 
-def run(job: Job) -> dict[str, Any]:
+def bandwidths() -> dict[str, float]:
     found = {"cpu": memory_bandwidth(), "cuda": _cuda_bandwidth() if machine.gpus() else None}
-    return {"bandwidth_bytes_per_s": {device: rate for device, rate in found.items() if rate}}
+    return {device: rate for device, rate in found.items() if rate}

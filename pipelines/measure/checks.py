@@ -10,17 +10,18 @@ import onnx_ir as ir
 import onnxruntime_genai as og
 
 from pipelines.errors import Failed
-from pipelines.job import Job
 from pipelines.measure import agreement, inventory
-from pipelines.record import Check
+from pipelines.record import Check, Inventory
 from pipelines.runtime import providers, segments, widen
 from pipelines.runtime.decoder import Logits
 from pipelines.runtime.genai import GenaiModel
+from pipelines.runtime.model_folder import ModelFolder
 from pipelines.runtime.package import Package
 
 EXPORT_CHECK = "export matches its checkpoint"
 _STEPS = 4
 _GENERATED = 12
+_SCORER_TOKENS = 48
 _NUMBER_TYPES = {ir.DataType.FLOAT16: "fp16", ir.DataType.BFLOAT16: "bf16"}
 
 
@@ -30,41 +31,37 @@ def number_type(folder: Path) -> str:
     return next((_NUMBER_TYPES[value.dtype] for value in inputs if value.dtype in _NUMBER_TYPES), "fp32")
 
 
-def saved_reference(job: Job) -> tuple[dict[str, Any], Logits]:
-    folder = job.inputs["reference"]
+def saved_reference(folder: Path) -> tuple[dict[str, Any], Logits]:
     return json.loads((folder / "probe.json").read_text(encoding="utf-8")), np.load(folder / "logits.npy")
 
 
-def export(job: Job) -> dict[str, Any]:
-    """An export must be the checkpoint it was made from, before anything is made from it."""
-    probe, expected = saved_reference(job)
-    logits = segments.exact_logits(widen.runnable(job.model(), providers.cpu(), job.scratch), probe["tokens"])
-    return export_result(agreement.parity(expected, logits, number_type(job.model()), EXPORT_CHECK))
+def export(build: ModelFolder, reference: Path) -> Check:
+    probe, expected = saved_reference(reference)
+    logits = segments.exact_logits(widen.runnable(build.folder, providers.cpu(), build.scratch), probe["tokens"])
+    return insist(agreement.parity(expected, logits, number_type(build.folder), EXPORT_CHECK))
 
 
-def export_result(check: Check) -> dict[str, Any]:
+def insist(check: Check) -> Check:
     if not check.passed:
         raise Failed(
             f"The export does not compute what its checkpoint does ({check.detail}), so nothing was made from it."
         )
-    return {"checks": [check.model_dump()]}
+    return check
 
 
-def open_artifact(job: Job, *, software: bool) -> GenaiModel:
-    provider = providers.choose(job.model(), software=software)
+def open_artifact(build: ModelFolder, *, software: bool) -> GenaiModel:
+    provider = providers.choose(build.folder, software=software)
     try:
-        return GenaiModel(widen.runnable(job.model(), provider, job.scratch), provider)
+        return GenaiModel(widen.runnable(build.folder, provider, build.scratch), provider)
     except RuntimeError as error:
         raise Failed(f"onnxruntime-genai can't load the artifact: {error}") from error
 
 
-def against_source(job: Job, facts: dict[str, Any], expected: Logits, logits: Logits, tolerance: str) -> list[Check]:
-    if job.options["own_baseline"]:
-        return []
-    bits = min((layer["bits"] for layer in facts["layers"]), default=32)
+def against_source(facts: Inventory, expected: Logits, logits: Logits, tolerance: str) -> Check:
+    bits = min((layer.bits for layer in facts.layers), default=32)
     if bits <= 8:
-        return [agreement.under_ceiling(expected, logits, bits)]
-    return [agreement.parity(expected, logits, tolerance)]
+        return agreement.under_ceiling(expected, logits, bits)
+    return agreement.parity(expected, logits, tolerance)
 
 
 def load_check(model: GenaiModel) -> Check:
@@ -79,19 +76,51 @@ def stop_token_check(model: GenaiModel, wanted: list[int]) -> Check:
     )
 
 
-def artifact(job: Job) -> dict[str, Any]:
-    probe, expected = saved_reference(job)
-    facts = inventory.describe(job.model(), probe["parameters"])
-    model = open_artifact(job, software=True)
-    # A GPU's half-precision kernels also add up in half precision, which the CPU's do not.
-    tolerance = number_type(job.model()) if model.stamp["ran_on"] == "cpu" else "bf16"
-    checks = [
-        load_check(model),
-        stop_token_check(model, probe["stop_tokens"]),
-        *_text_checks(model, probe),
-        *against_source(job, facts, expected, model.logits(probe["tokens"], _STEPS), tolerance),
-    ]
-    return facts | {"ran_on": model.stamp["ran_on"], "checks": [check.model_dump() for check in checks]}
+def _tolerance(build: ModelFolder, model: GenaiModel) -> str:
+    """A GPU's half-precision kernels also add up in half precision, which the CPU's do not."""
+    return number_type(build.folder) if model.stamp["ran_on"] == "cpu" else "bf16"
+
+
+def artifact(build: ModelFolder, reference: Path, *, has_source: bool) -> tuple[Inventory, str, list[Check]]:
+    """What it holds, what it ran on, and its checks."""
+    probe, expected = saved_reference(reference)
+    facts = inventory.describe(build.folder, probe["parameters"])
+    model = open_artifact(build, software=True)
+    ran_on, tolerance = model.stamp["ran_on"], _tolerance(build, model)
+    checks = [load_check(model), stop_token_check(model, probe["stop_tokens"]), *_text_checks(model, probe)]
+    if has_source:
+        checks.append(against_source(facts, expected, model.logits(probe["tokens"], _STEPS), tolerance))
+    if ran_on != providers.choose(build.folder).ran_on:  # Scores are not taken on a software adapter.
+        model = open_artifact(build, software=False)
+    tokens = probe["tokens"][:_SCORER_TOKENS]
+    shipped, tolerance = model.logits(tokens, _STEPS), _tolerance(build, model)
+    del model  # Two copies of a large model would not fit.
+    checks.append(_scored_as_shipped(build, facts, tokens, shipped, tolerance))
+    return facts, ran_on, checks
+
+
+def _scored_as_shipped(
+    build: ModelFolder, facts: Inventory, tokens: list[int], shipped: Logits, tolerance: str
+) -> Check:
+    """Scores come from a rewritten graph. It is fed as the runtime was: a prompt, then a token at a time."""
+    decoder, prompt = build.decoder(), len(tokens) - _STEPS
+    rows = [decoder.logits(tokens[:prompt], prompt // 2)]
+    rows += [decoder.logits(tokens[: prompt + step + 1], 1) for step in range(_STEPS)]
+    scored = np.concatenate(rows)
+    if tolerance == "fp32" and any(layer.bits <= 8 for layer in facts.layers):
+        tolerance = "fp16"  # The fast kernels round activations to 8 bits, which magnifies a last digit's difference.
+    return agreement.parity(shipped[-len(scored) :], scored, tolerance, "is scored as it is shipped")
+
+
+def on_its_own(build: ModelFolder, reference: Path) -> list[Check]:
+    """What can be said of an ONNX model without its source."""
+    probe, _ = saved_reference(reference)
+    model = open_artifact(build, software=False)
+    shipped = model.logits(probe["tokens"], _STEPS)
+    checks = [agreement.finite(shipped)]
+    if checks[0].passed:
+        checks.append(agreement.predicts_text(shipped, probe["tokens"]))
+    return checks
 
 
 def _text_checks(model: GenaiModel, probe: dict[str, Any]) -> Iterator[Check]:

@@ -1,15 +1,15 @@
 """How far a build's next-token distribution is from the source's. The source's side waits on disk."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pipelines import progress
-from pipelines.job import Job
 from pipelines.measure import intervals
-from pipelines.runtime import models
 from pipelines.runtime.decoder import Decoder, Logits, log_softmax
+from pipelines.runtime.model_folder import ModelFolder
 
 WINDOW = 512
 
@@ -21,35 +21,33 @@ def _scores(decoder: Decoder, window: list[int]) -> tuple[Logits, float]:
     return scores, -float(scores[np.arange(half), window[-half:]].mean())
 
 
-def reference(job: Job) -> dict[str, Any]:
-    from pipelines.runtime.tokenizer import load_tokenizer, windows
+def reference(model: ModelFolder, text: str, count: int, output: Path) -> dict[str, Any]:
+    from pipelines.runtime.tokenizer import windows
 
-    decoder = models.open_decoder(job.model(), job.scratch, trust_remote_code=job.trust_remote_code, lean=True)
-    tokenizer = load_tokenizer(job.model(), trust_remote_code=job.trust_remote_code)
-    text = job.inputs["text"].read_text(encoding="utf-8")
-    found = windows(tokenizer, text, job.options["windows"], min(WINDOW, decoder.context_length))
+    decoder = model.decoder(lean=True)
+    found = windows(model.tokenizer(), text, count, min(WINDOW, decoder.context_length))
     losses = []
     for index, window in enumerate(found):
         scores, loss = _scores(decoder, window)
         # Half precision is finest near zero, where the likely tokens are: it adds less than 1e-6 to a KL.
-        np.save(job.output / f"{index}.npy", np.maximum(scores, -6e4).astype(np.float16))
+        np.save(output / f"{index}.npy", np.maximum(scores, -6e4).astype(np.float16))
         losses.append(loss)
         progress.reach((index + 1) / len(found))
-    (job.output / "windows.json").write_text(json.dumps({"windows": found, "losses": losses}))
+    (output / "windows.json").write_text(json.dumps({"windows": found, "losses": losses}))
     perplexity = float(np.exp(np.mean(losses)))
     figures = {"kl": 0.0, "top1": 1.0, "perplexity": perplexity, "perplexity_ratio": 1.0}
-    return figures | _labels(job, decoder, found)
+    return figures | _labels(decoder, found)
 
 
-def _labels(job: Job, decoder: Decoder, found: list[list[int]]) -> dict[str, Any]:
+def _labels(decoder: Decoder, found: list[list[int]]) -> dict[str, Any]:
     tokens = sum(len(window) // 2 for window in found)
-    return decoder.stamp | {"tokens": tokens, "source": job.options["source"], "protocol": job.options["protocol"]}
+    return decoder.stamp | {"tokens": tokens}
 
 
-def run(job: Job) -> dict[str, Any]:
-    folder = job.inputs["reference"]
+def against(model: ModelFolder, folder: Path) -> dict[str, Any]:
+    """`folder` holds what `reference` wrote."""
     saved = json.loads((folder / "windows.json").read_text())
-    decoder = models.open_decoder(job.model(), job.scratch)
+    decoder = model.decoder()
     kls, agreements, losses = [], [], []
     for index, window in enumerate(saved["windows"]):
         expected = log_softmax(np.load(folder / f"{index}.npy"))
@@ -60,7 +58,7 @@ def run(job: Job) -> dict[str, Any]:
         losses.append(loss)
         progress.reach((index + 1) / len(saved["windows"]))
     interval = intervals.mean_interval(kls)
-    return _labels(job, decoder, saved["windows"]) | {
+    return _labels(decoder, saved["windows"]) | {
         "kl": float(np.mean(kls)),
         "kl_interval": interval and (max(0.0, interval[0]), interval[1]),
         "top1": float(np.mean(agreements)),

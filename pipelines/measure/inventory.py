@@ -8,7 +8,7 @@ from typing import Any
 import onnx_ir as ir
 
 from pipelines.models import layout
-from pipelines.record import Layer
+from pipelines.record import Inventory, Layer
 from pipelines.runtime.package import Package
 
 _LOOKUPS = {"Gather", "GatherBlockQuantized"}
@@ -71,14 +71,14 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def describe(folder: Path, parameters: int) -> dict[str, Any]:
+def describe(folder: Path, parameters: int) -> Inventory:
     """`parameters` is the source's count, so that weights stored twice show as waste."""
     distinct = {use.identity: use for use in uses(folder)}.values()
     size = layout.weight_bytes(folder)
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {
-        "size_bytes": size,
-        "bits_per_weight": 8 * size / (parameters or sum(use.layer.weights for use in distinct)),
-        "layers": [use.layer.model_dump() for use in distinct],
-        "files": {path.relative_to(folder).as_posix(): sha256(path) for path in files},
-    }
+    return Inventory(
+        size_bytes=size,
+        bits_per_weight=8 * size / (parameters or sum(use.layer.weights for use in distinct)),
+        layers=[use.layer for use in distinct],
+        files={path.relative_to(folder).as_posix(): sha256(path) for path in files},
+    )

@@ -2,7 +2,6 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 from string import ascii_uppercase
@@ -16,24 +15,20 @@ from lm_eval.api.task import ConfigurableTask
 from pipelines import progress
 from pipelines.data import subjects
 from pipelines.data.questions import Question, QuestionSet
-from pipelines.job import Job
-from pipelines.measure import intervals
 from pipelines.measure.answers import Answers
 from pipelines.measure.scorer import Scorer
-from pipelines.record import Tally
-from pipelines.runtime import models
-from pipelines.runtime.tokenizer import load_tokenizer, stop_tokens
+from pipelines.runtime.model_folder import ModelFolder
 
 _BATCH = 256  # Questions whose prompts and tokens are in memory at once.
 
 
-def open_scorer(job: Job, *, parallel: bool) -> tuple[Scorer, dict[str, str]]:
-    """Every build reads the source's tokens; the checks have shown that its own tokenizer agrees."""
-    remote, source = job.trust_remote_code, job.model("source")
-    decoder = models.open_decoder(job.model(), job.scratch, trust_remote_code=remote, parallel=parallel)
-    answers = Answers(job.inputs["answers"] / f"{decoder.stamp['ran_on']}.sqlite")
-    tokenizer = load_tokenizer(source, trust_remote_code=remote)
-    return Scorer(decoder, tokenizer, answers, stop_tokens(source, trust_remote_code=remote)), decoder.stamp
+def open_scorer(
+    model: ModelFolder, source: ModelFolder, answers: Path, *, parallel: bool
+) -> tuple[Scorer, dict[str, Any]]:
+    """A scorer with the source's tokenizer, and what it runs on."""
+    decoder = model.decoder(parallel=parallel)
+    kept = Answers(answers / f"{decoder.stamp['ran_on']}.sqlite")
+    return Scorer(decoder, source.tokenizer(), kept, source.stop_tokens()), decoder.stamp
 
 
 def _task(subject: str, examples: list[Question], asked: list[Question], shots: int) -> Any:
@@ -80,40 +75,11 @@ def ask(model: Any, questions: QuestionSet, asked: list[Question], shots: int, c
     return chosen
 
 
-def _tallies(pairs: Iterable[tuple[str | None, bool]]) -> dict[str, Any]:
-    found: dict[str, Tally] = defaultdict(lambda: Tally(questions=0, correct=0))
-    for name, right in pairs:
-        if name:
-            found[name].questions += 1
-            found[name].correct += right
-    return {name: found[name].model_dump() for name in sorted(found)}
-
-
-def run(job: Job) -> dict[str, Any]:
-    options = job.options
-    questions = QuestionSet.load(Path(job.inputs["questions"]))
-    asked = questions.sample(options["questions"], options["seed"], options["subjects"])
-    scorer, stamp = open_scorer(job, parallel=True)
+def ask_with_progress(
+    scorer: Scorer, questions: QuestionSet, asked: list[Question], shots: int, chat_template: bool
+) -> list[int]:
     answered = count(1)
     scorer.on_answer = lambda: progress.reach(min(1.0, next(answered) / len(asked)))
-    chosen = ask(scorer, questions, asked, options["shots"], options["chat_template"])
+    chosen = ask(scorer, questions, asked, shots, chat_template)
     print(f"Scored {len(asked)} questions with {scorer.computed} new passes through the model.")
-
-    right = [choice == question.answer for choice, question in zip(chosen, asked, strict=True)]
-    names = [question.subject for question in asked]
-    return stamp | {
-        "questions": len(asked),
-        "correct": sum(right),
-        "accuracy": sum(right) / len(asked),
-        "interval": intervals.wilson(sum(right), len(asked)),
-        "chance": float(np.mean([1 / len(question.choices) for question in asked])),
-        "seconds": scorer.seconds,
-        "subjects": _tallies(zip(names, right, strict=True)),
-        "categories": _tallies(zip(map(subjects.category, names), right, strict=True)),
-        "source": options["source"],
-        "shots": options["shots"],
-        "chat_template": options["chat_template"],
-        "protocol": options["protocol"],
-        "chosen": "".join(ascii_uppercase[choice] for choice in chosen),
-        "expected": "".join(ascii_uppercase[question.answer] for question in asked),
-    }
+    return chosen

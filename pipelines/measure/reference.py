@@ -1,13 +1,11 @@
 """What the source does with a fixed probe, saved for the checks to compare with."""
 
 import json
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
-from pipelines.job import Job
-from pipelines.runtime import models
-from pipelines.runtime.tokenizer import chat_tokens, load_tokenizer, stop_tokens
+from pipelines.runtime.model_folder import ModelFolder
 
 PROBE_TOKENS = 256
 _PROBE = (
@@ -25,12 +23,12 @@ _PROBE = (
 _SPELLINGS = ("Hello, world!", "It costs $1,234.56 (or 17% less).", "naïve café, 東京 and 🫒", "if x:\n    y += 1")
 
 
-def text(job: Job) -> dict[str, Any]:
-    folder, remote = job.model(), job.trust_remote_code
-    tokenizer = load_tokenizer(folder, trust_remote_code=remote)
-    decoder = models.open_decoder(folder, job.scratch, trust_remote_code=remote, lean=True)
+def text(model: ModelFolder, output: Path) -> None:
+    from pipelines.runtime.tokenizer import chat_tokens
+
+    tokenizer, decoder = model.tokenizer(), model.decoder(lean=True)
     tokens = tokenizer.encode(_PROBE)[: min(PROBE_TOKENS, decoder.context_length - 1)]
-    np.save(job.output / "logits.npy", decoder.logits(tokens, len(tokens)))
+    np.save(output / "logits.npy", decoder.logits(tokens, len(tokens)))
     prompt = chat_tokens(tokenizer, [{"role": "user", "content": "What is the capital of France?"}])
     spellings = {sample: tokenizer.encode(sample, add_special_tokens=False) for sample in (*_SPELLINGS, _PROBE)}
     if tokenizer.chat_template:
@@ -43,7 +41,6 @@ def text(job: Job) -> dict[str, Any]:
         "parameters": decoder.parameters,
         "spellings": spellings,
         "marks": sorted(set(tokenizer.encode("a")) - set(tokenizer.encode("a", add_special_tokens=False))),
-        "stop_tokens": stop_tokens(folder, trust_remote_code=remote),
+        "stop_tokens": model.stop_tokens(),
     }
-    (job.output / "probe.json").write_text(json.dumps(probe), encoding="utf-8")
-    return {}
+    (output / "probe.json").write_text(json.dumps(probe), encoding="utf-8")

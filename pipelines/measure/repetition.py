@@ -2,13 +2,11 @@
 
 import re
 from itertools import groupby
-from typing import Any
 
 from pipelines import progress
-from pipelines.job import Job
-from pipelines.record import Turn
-from pipelines.runtime import models
-from pipelines.runtime.tokenizer import chat_tokens, load_tokenizer
+from pipelines.record import Repetition, Turn
+from pipelines.runtime.model_folder import ModelFolder
+from pipelines.runtime.tokenizer import chat_tokens
 
 PROMPTS = (
     "Explain in a few sentences why the sky is blue.",
@@ -29,15 +27,14 @@ def describe(prompt: str, reply: str) -> Turn:
     )
 
 
-def run(job: Job) -> dict[str, Any]:
-    model = models.open_generator(job.model(), job.scratch, trust_remote_code=job.trust_remote_code)
-    tokenizer = load_tokenizer(job.model("source"), trust_remote_code=job.trust_remote_code)
+def converse(build: ModelFolder, source: ModelFolder) -> Repetition:
+    model, tokenizer = build.generator(), source.tokenizer()
     messages, turns = [], []
     for prompt in PROMPTS:
         messages.append({"role": "user", "content": prompt})
         tokens = chat_tokens(tokenizer, messages)[-(model.context_length - _REPLY_TOKENS) :]
         reply = tokenizer.decode(list(model.generate(tokens, _REPLY_TOKENS)), skip_special_tokens=True)
         messages.append({"role": "assistant", "content": reply})
-        turns.append(describe(prompt, reply).model_dump())
+        turns.append(describe(prompt, reply))
         progress.reach(len(turns) / len(PROMPTS))
-    return model.stamp | {"turns": turns}
+    return Repetition.model_validate(model.stamp | {"turns": turns})

@@ -2,6 +2,7 @@
 
 import json
 import time
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -9,32 +10,30 @@ import jiwer
 import soundfile
 
 from pipelines import progress
-from pipelines.job import Job
 from pipelines.measure import intervals, speed
 from pipelines.runtime.whisper import open_transcriber
 
 _LONG_ENOUGH_S = 30
 
 
-def _normaliser(job: Job) -> Any:
+def _normaliser(source: Path, language: str) -> Any:
     from transformers.models.whisper.english_normalizer import BasicTextNormalizer, EnglishTextNormalizer
 
-    if job.options["language"] != "en":
+    if language != "en":
         return BasicTextNormalizer()
-    spellings = job.model("source") / "normalizer.json"
+    spellings = source / "normalizer.json"
     table = json.loads(spellings.read_text(encoding="utf-8")) if spellings.is_file() else {}
     return EnglishTextNormalizer(table)
 
 
-def run(job: Job) -> dict[str, Any]:
-    folder, language = job.inputs["audio"], job.options["language"]
+def transcribe(
+    build: Path, source: Path, folder: Path, language: str, output: Path
+) -> tuple[dict[str, Any] | None, str | None]:
+    """The figures for the prepared clips in `folder`, and a note on any that are missing."""
     clips = json.loads((folder / "clips.json").read_text())
     if not clips:
-        return {
-            "speech": None,
-            "note": "No word error rate: LibriSpeech could not be reached; give --audio a folder of clips.",
-        }
-    model, untimed = open_transcriber(job.model()), speed.untimed_reason(job.model())
+        return None, "No word error rate: LibriSpeech could not be reached; give --audio a folder of clips."
+    model, untimed = open_transcriber(build), speed.untimed_reason(build)
     audio_s = sum(soundfile.info(folder / piece).duration for clip in clips for piece in clip["pieces"])
     model.transcribe(folder / clips[0]["pieces"][0], language)
 
@@ -45,14 +44,14 @@ def run(job: Job) -> dict[str, Any]:
             heard.append(" ".join(model.transcribe(folder / piece, language) for piece in clip["pieces"]))
             progress.reach(len(heard) / len(clips))
         durations.append(time.perf_counter() - started)
-    (job.output / "transcripts.json").write_text(json.dumps(heard))
+    (output / "transcripts.json").write_text(json.dumps(heard))
 
-    normalise = _normaliser(job)
+    normalise = _normaliser(source, language)
     scores = [jiwer.process_words(normalise(c["text"]), normalise(text)) for c, text in zip(clips, heard, strict=True)]
     errors = [score.substitutions + score.deletions + score.insertions for score in scores]
     words = [score.substitutions + score.deletions + score.hits for score in scores]
     if not sum(words):
-        return {"speech": None, "note": "No word error rate: the transcripts hold no words."}
+        return None, "No word error rate: the transcripts hold no words."
     interval = intervals.ratio_interval(errors, words)
     figures = {
         "wer": sum(errors) / sum(words),
@@ -65,7 +64,5 @@ def run(job: Job) -> dict[str, Any]:
         "audio_s": audio_s,
         "rtfx": None if untimed else audio_s / median(durations),
         "rtfx_range": None if untimed else (audio_s / max(durations), audio_s / min(durations)),
-        "source": job.options["source"],
-        "protocol": job.options["protocol"],
     }
-    return {"speech": model.stamp | figures, "note": untimed}
+    return model.stamp | figures, untimed

@@ -1,6 +1,7 @@
 """The checks of `checks`, for Whisper. The probe is synthetic, so they need no audio from anywhere."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,11 @@ import onnxruntime_genai as og
 import soundfile
 
 from pipelines.data.audio import RATE
-from pipelines.job import Job
 from pipelines.measure import agreement, checks, inventory
-from pipelines.record import Check
+from pipelines.record import Check, Inventory
 from pipelines.runtime.decoder import Logits
 from pipelines.runtime.genai import GenaiModel
+from pipelines.runtime.model_folder import ModelFolder
 from pipelines.runtime.whisper import GenaiTranscriber, TorchTranscriber, open_transcriber
 
 _WORDS = " The olives were picked in November, washed in cold water and pressed before the sun went down."
@@ -26,8 +27,8 @@ def _vowels() -> Any:
     return 0.2 * voice * np.sin(7 * time) ** 2 + np.random.default_rng(0).normal(0, 0.003, len(time))
 
 
-def reference(job: Job) -> dict[str, Any]:
-    model, clip = open_transcriber(job.model()), job.output / "probe.wav"
+def reference(source: ModelFolder, output: Path) -> None:
+    model, clip = open_transcriber(source.folder), output / "probe.wav"
     soundfile.write(clip, _vowels(), RATE, "PCM_16")
     words = model.tokenizer.encode(_WORDS, add_special_tokens=False).ids
     probe: dict[str, Any] = {
@@ -37,32 +38,32 @@ def reference(job: Job) -> dict[str, Any]:
         "stop_tokens": [model.end],
         "parameters": model.model.num_parameters() if isinstance(model, TorchTranscriber) else 0,
     }
-    np.save(job.output / "logits.npy", model.forced(clip, probe["prompt"], probe["tokens"]))
-    (job.output / "probe.json").write_text(json.dumps(probe))
-    return {}
+    np.save(output / "logits.npy", model.forced(clip, probe["prompt"], probe["tokens"]))
+    (output / "probe.json").write_text(json.dumps(probe))
 
 
-def _open(job: Job, probe: dict[str, Any]) -> tuple[GenaiModel, GenaiTranscriber, Logits]:
-    model = checks.open_artifact(job, software=False)  # Whisper crashes the software WebGPU adapter.
-    transcriber = GenaiTranscriber(job.model(), model)
-    return (
-        model,
-        transcriber,
-        transcriber.forced(job.inputs["reference"] / "probe.wav", probe["prompt"], probe["tokens"]),
-    )
+def _open(build: ModelFolder, reference: Path, probe: dict[str, Any]) -> tuple[GenaiModel, GenaiTranscriber, Logits]:
+    model = checks.open_artifact(build, software=False)  # Whisper crashes the software WebGPU adapter.
+    transcriber = GenaiTranscriber(build.folder, model)
+    return model, transcriber, transcriber.forced(reference / "probe.wav", probe["prompt"], probe["tokens"])
 
 
-def export(job: Job) -> dict[str, Any]:
-    probe, expected = checks.saved_reference(job)
-    return checks.export_result(agreement.parity(expected, _open(job, probe)[2], "fp16", checks.EXPORT_CHECK))
+def export(build: ModelFolder, reference: Path) -> Check:
+    probe, expected = checks.saved_reference(reference)
+    return checks.insist(agreement.parity(expected, _open(build, reference, probe)[2], "fp16", checks.EXPORT_CHECK))
 
 
-def artifact(job: Job) -> dict[str, Any]:
-    probe, expected = checks.saved_reference(job)
-    facts = inventory.describe(job.model(), probe["parameters"])
-    model, transcriber, logits = _open(job, probe)
+def on_its_own(build: ModelFolder, reference: Path) -> list[Check]:
+    """The reference is its own. A synthetic clip has no right words, so only the numbers can be looked at."""
+    return [agreement.finite(checks.saved_reference(reference)[1])]
+
+
+def artifact(build: ModelFolder, reference: Path, *, has_source: bool) -> tuple[Inventory, str, list[Check]]:
+    probe, expected = checks.saved_reference(reference)
+    facts = inventory.describe(build.folder, probe["parameters"])
+    model, transcriber, logits = _open(build, reference, probe)
     spelled = og.Tokenizer(model.model).decode(np.array(probe["words"], np.int32))
-    heard = transcriber.transcribe(job.inputs["reference"] / "probe.wav", "en")
+    heard = transcriber.transcribe(reference / "probe.wav", "en")
     found = [
         checks.load_check(model),
         checks.stop_token_check(model, probe["stop_tokens"]),
@@ -70,7 +71,7 @@ def artifact(job: Job) -> dict[str, Any]:
         Check(
             name="generates", passed=bool(np.isfinite(logits).all()), detail=f"heard {heard[:60]!r} in a synthetic clip"
         ),
-        # The runtime computes the spectrogram in its own way, so even fp32 agrees only as fp16 would.
-        *checks.against_source(job, facts, expected, logits, "fp16"),
     ]
-    return facts | {"ran_on": model.stamp["ran_on"], "checks": [check.model_dump() for check in found]}
+    if has_source:  # The runtime computes the spectrogram in its own way, so even fp32 agrees only as fp16 would.
+        found.append(checks.against_source(facts, expected, logits, "fp16"))
+    return facts, model.stamp["ran_on"], found

@@ -1,10 +1,10 @@
-"""Timing generation. The supervisor gives this stage a fresh process and the machine to itself."""
+"""Timing generation. The scheduler gives a timing a process of its own and the machine to itself."""
 
 import json
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -13,12 +13,12 @@ import numpy as np
 import psutil
 
 from pipelines import machine, progress
-from pipelines.job import Job
 from pipelines.measure import inventory
 from pipelines.models import layout
-from pipelines.record import TIMED_IN_BF16, Timing
+from pipelines.record import TIMED_IN_BF16, Speed, Timing
 from pipelines.runtime import models, providers
 from pipelines.runtime.decoder import is_onnx
+from pipelines.runtime.model_folder import ModelFolder
 
 GENERATED = 32
 REPEATS = 3
@@ -90,17 +90,19 @@ def _device_memory_bytes() -> int | None:
     return next((int(row[1]) << 20 for row in rows if row[0] == str(os.getpid()) and row[1].isdigit()), None)
 
 
-def _measure(job: Job, load: Callable[[], Any], bytes_per_token: Callable[[Any], int]) -> dict[str, Any]:
+def _measure(
+    load: Callable[[], Any], bytes_per_token: Callable[[Any], int], prompt_lengths: Sequence[int], output: Path
+) -> Speed:
     started = time.perf_counter()
     model = load()
     load_s = time.perf_counter() - started
-    lengths = list(dict.fromkeys(min(n, model.context_length - GENERATED) for n in job.options["prompt_lengths"]))
+    lengths = list(dict.fromkeys(min(n, model.context_length - GENERATED) for n in prompt_lengths))
     timings, samples = list[Timing](), {}
     for length in lengths:
         timing, samples[length] = _timing(model, length, warm_up=not timings)
         timings.append(timing)
         progress.reach(len(timings) / len(lengths))
-    (job.output / "samples.json").write_text(json.dumps(samples))
+    (output / "samples.json").write_text(json.dumps(samples))
     peak, read = machine.peak_memory_bytes(), bytes_per_token(model)
     figures = {
         "generated_tokens": GENERATED,
@@ -112,22 +114,36 @@ def _measure(job: Job, load: Callable[[], Any], bytes_per_token: Callable[[Any],
         "bandwidth_bytes_per_s": read * timings[0].decode_tokens_per_s,
         "lengths": [timing.model_dump() for timing in sorted(timings, key=lambda timing: timing.prompt_tokens)],
     }
-    return {"speed": model.stamp | timings[0].model_dump() | figures}
+    return Speed.model_validate(model.stamp | timings[0].model_dump() | figures)
 
 
-def run(job: Job) -> dict[str, Any]:
-    folder = job.model()
-    if reason := untimed_reason(folder):
-        return {"speed": None, "note": reason}
-    if is_onnx(folder):
-        from pipelines.runtime.genai import GenaiModel
-
-        provider, share = providers.choose(folder), job.options["expert_share"]
-        return _measure(job, lambda: GenaiModel(folder, provider), lambda _: inventory.bytes_per_token(folder, share))
-
+def in_pytorch(
+    model: ModelFolder, lengths: Sequence[int], output: Path, precision: str, compiled: bool = False
+) -> Speed:
     from pipelines.runtime.torch_model import TorchModel
 
-    precision = job.options.get("precision") or models.baseline_precision(folder)
-    settings = {"compiled": bool(job.options.get("compiled")), "trust_remote_code": job.trust_remote_code}
-    result = _measure(job, lambda: TorchModel(folder, precision=precision, **settings), TorchModel.bytes_per_token)
-    return result | ({"note": TIMED_IN_BF16} if precision == "bf16" else {})
+    def load() -> TorchModel:
+        return TorchModel(
+            model.folder, precision=precision, compiled=compiled, trust_remote_code=model.trust_remote_code
+        )
+
+    return _measure(load, TorchModel.bytes_per_token, lengths, output)
+
+
+def as_shipped(
+    model: ModelFolder, lengths: Sequence[int], expert_share: float, output: Path
+) -> tuple[Speed | None, str | None]:
+    """The figures, and a note on them or on why there are none."""
+    folder = model.folder
+    if reason := untimed_reason(folder):
+        return None, reason
+    if not is_onnx(folder):
+        precision = models.baseline_precision(folder)
+        return in_pytorch(model, lengths, output, precision), TIMED_IN_BF16 if precision == "bf16" else None
+    from pipelines.runtime.genai import GenaiModel
+
+    provider = providers.choose(folder)
+    speed = _measure(
+        lambda: GenaiModel(folder, provider), lambda _: inventory.bytes_per_token(folder, expert_share), lengths, output
+    )
+    return speed, None

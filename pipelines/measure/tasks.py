@@ -1,27 +1,27 @@
 """Any other lm-eval task, by name."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from lm_eval import simple_evaluate
 from lm_eval.tasks import TaskManager
 
 from pipelines.errors import Failed
-from pipelines.job import Job
 from pipelines.measure import intervals
-from pipelines.measure.mmlu import open_scorer
+from pipelines.measure.scorer import Scorer
 
 
-def run(job: Job) -> dict[str, Any]:
-    options = job.options
-    scorer, stamp = open_scorer(job, parallel=False)
+def evaluate(
+    scorer: Scorer, tasks: Sequence[str], *, limit: int, shots: int, chat_template: bool, path: str | None
+) -> list[dict[str, Any]]:
     try:
         outcome = simple_evaluate(
             scorer,
-            tasks=options["tasks"],
-            limit=options["limit"],
-            num_fewshot=options["shots"] or None,
-            apply_chat_template=options["chat_template"],
-            task_manager=TaskManager(include_path=options["task_path"]),
+            tasks=list(tasks),
+            limit=limit,
+            num_fewshot=shots or None,
+            apply_chat_template=chat_template,
+            task_manager=TaskManager(include_path=path),
             bootstrap_iters=1000,
             log_samples=False,
         )
@@ -46,7 +46,5 @@ def run(job: Job) -> dict[str, Any]:
             elif isinstance(spread, float):
                 interval = (value - intervals.Z * spread, value + intervals.Z * spread)
             name = metric if view == "none" else f"{metric} ({view})"
-            scores.append(
-                stamp | {"task": task, "metric": name, "value": value, "interval": interval, "samples": samples}
-            )
-    return {"tasks": scores}
+            scores.append({"task": task, "metric": name, "value": value, "interval": interval, "samples": samples})
+    return scores

@@ -3,17 +3,19 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, snapshot_download
+from huggingface_hub import HfApi, constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
+from huggingface_hub.file_download import repo_folder_name
 
-from pipelines import hub
+from pipelines import digests, hub
 from pipelines.errors import Refused
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)((?:/[\w.-]+)*)(?:@([\w./-]+))?")
+_WEIGHTS = {".safetensors", ".bin", ".onnx"}
 _HASHED_BYTES = 1 << 20
 
 
@@ -27,18 +29,20 @@ class Place:
     fetch: Callable[[str], Path] = field(repr=False)
     subfolder: str = ""
     gated: bool = False
+    note: str | None = None
 
 
-def locate(model: str, token: hub.Token, *, local_paths: bool = True) -> Place:
-    path = Path(model).expanduser() if local_paths and len(model) < 1000 and "\0" not in model else None
+def locate(model: str, token: hub.Token, *, shared: bool = False) -> Place:
+    """A shared server opens no folder, and no cached model unless the Hub says that this token may read it."""
+    path = Path(model).expanduser() if not shared and len(model) < 1000 and "\0" not in model else None
     if path and path.exists():
         return in_folder(path.resolve() if path.is_dir() else path.absolute().parent)
     found = _HUB_NAME.fullmatch(model)
     if not found or ".." in model:
-        if not local_paths:
+        if shared:
             raise Refused(f"'{model}' is not a Hub id, and this server opens no folders; write it as owner/name.")
         raise Refused(f"'{model}' is neither a folder nor a Hub id; check the path, or write the id as owner/name.")
-    return _on_hub(found[1], found[2].strip("/"), found[3], token)
+    return _on_hub(found[1], found[2].strip("/"), found[3], token, may_use_cache=not shared)
 
 
 def in_folder(folder: Path) -> Place:
@@ -56,17 +60,25 @@ def in_folder(folder: Path) -> Place:
     return Place(folder.name, str(folder), False, revision, files, folder.joinpath)
 
 
-def _on_hub(repo: str, subfolder: str, revision: str | None, token: hub.Token) -> Place:
+def content_revision(folder: Path, names: Iterable[str]) -> str:
+    """For a folder in the store, whose files' times change when the store is copied."""
+    return "built-" + digests.fingerprint({name: digests.of_file(folder / name) for name in names})
+
+
+def _on_hub(repo: str, subfolder: str, revision: str | None, token: hub.Token, *, may_use_cache: bool) -> Place:
     prefix = f"{subfolder}/" if subfolder else ""
     try:
         info = HfApi().model_info(repo, revision=revision, files_metadata=True, token=token, timeout=hub.TIMEOUT_S)
     except Exception as error:
-        if hub.status_of(error) is None and (place := _cached(repo, subfolder, revision)):
+        is_down = (hub.status_of(error) or 500) >= 500 and not isinstance(error, errors.HFValidationError)
+        if is_down and may_use_cache and (place := _cached(repo, subfolder, revision)):
             return place
         raise _refusal(repo, error) from None
 
     def fetch(name: str) -> Path:
         try:
+            if revision:  # Notes in the cache which commit the name stands for, for when the Hub can't be reached.
+                hf_hub_download(repo, prefix + name, revision=revision, token=token)
             if info.gated:  # The cache would serve another user's download without asking.
                 HfApi().auth_check(repo, token=token)
             return Path(hf_hub_download(repo, prefix + name, revision=info.sha, token=token))
@@ -91,14 +103,20 @@ def _on_hub(repo: str, subfolder: str, revision: str | None, token: hub.Token) -
 
 
 def _cached(repo: str, subfolder: str, revision: str | None) -> Place | None:
-    try:
-        snapshot = Path(snapshot_download(repo, revision=revision, local_files_only=True, allow_patterns="config.json"))
-    except (OSError, ValueError):
+    """We download by commit, which leaves no note in the cache of where `main` stood: the newest copy stands for it."""
+    cache = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repo, repo_type="model"))
+    if revision and (cache / "refs" / revision).is_file():
+        revision = (cache / "refs" / revision).read_text().strip()
+    copies = [path for path in cache.glob("snapshots/*") if not revision or path.name == revision]
+    copies = [path for path in copies if any(file.suffix in _WEIGHTS for file in (path / subfolder).glob("*"))]
+    if not copies:
         return None
+    snapshot = max(copies, key=lambda path: path.stat().st_mtime)
     folder = snapshot / subfolder
     files = {path.relative_to(folder).as_posix(): path.stat().st_size for path in folder.rglob("*") if path.is_file()}
+    note = f"The Hub could not be reached, so {repo} is the copy downloaded earlier, revision {snapshot.name[:12]}."
     # Whether it is gated can't be known offline, so assume that it is.
-    return Place(repo, repo, True, snapshot.name, files, folder.joinpath, subfolder, gated=True)
+    return Place(repo, repo, True, snapshot.name, files, folder.joinpath, subfolder, gated=True, note=note)
 
 
 def _refusal(repo: str, error: Exception) -> Refused:

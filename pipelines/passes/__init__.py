@@ -13,6 +13,7 @@ PASSES = {
     "PressSelectiveMixedPrecision": "stock_calibration",
     "PressGptq": "stock_calibration",
 }
+EXPORTERS = ("PressModelBuilder", "PressMobiusBuilder")
 
 
 def package_config() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The stage that runs some of a workflow's passes through Olive, and does not take silence for success."""
+"""Running some of a workflow's passes through Olive, without taking silence for success."""
 
 import logging
 import os
@@ -9,7 +9,6 @@ from unittest.mock import patch
 
 from pipelines import machine
 from pipelines.errors import Failed
-from pipelines.job import Job
 from pipelines.models import layout
 from pipelines.passes import handlers, package_config
 
@@ -31,13 +30,11 @@ class _Errors(logging.Handler):
             self.first = record.exc_info[1]
 
 
-def _filled(value: Any, job: Job) -> Any:
+def _filled(value: Any, paths: dict[str, Path]) -> Any:
     """Put this machine's paths where a workflow says `$source` or `$calibration`."""
     if isinstance(value, dict):
-        return {key: _filled(item, job) for key, item in value.items()}
-    if value == "$source":
-        return str(job.model("source"))
-    return str(job.inputs["calibration"]) if value == "$calibration" else value
+        return {key: _filled(item, paths) for key, item in value.items()}
+    return str(paths[value]) if isinstance(value, str) and value in paths else value
 
 
 def _check_options(passes: dict[str, Any], config: dict[str, Any]) -> None:
@@ -52,11 +49,18 @@ def _check_options(passes: dict[str, Any], config: dict[str, Any]) -> None:
             raise Failed(f"Pass {step['type']} has no option '{unknown[0]}'; correct it or remove it.")
 
 
-def run(job: Job) -> dict[str, Any]:
+def run(
+    workflow: dict[str, Any],
+    start: Path,
+    output: Path,
+    scratch: Path,
+    *,
+    paths: dict[str, Path],
+    calibration_cache: Path | None,
+) -> None:
     from olive.workflows import run as run_workflow
 
-    start, output = job.model(), job.output / "model"
-    workflow = _filled(job.options["workflow"], job)
+    workflow = _filled(workflow, paths)
     if (start / layout.GENAI_CONFIG).is_file():
         workflow["input_model"] = handlers.model_config(start)
     else:
@@ -64,10 +68,10 @@ def run(job: Job) -> dict[str, Any]:
         if not machine.gpus() and any("calibration" in step for step in workflow["passes"].values()):
             # Olive would calibrate in the checkpoint's bf16, which most CPUs emulate several times more slowly.
             workflow["input_model"].setdefault("load_kwargs", {})["torch_dtype"] = "float32"
-    workflow |= {"output_dir": str(output), "cache_dir": str(job.scratch / "olive"), "log_severity_level": 1}
+    workflow |= {"output_dir": str(output), "cache_dir": str(scratch / "olive"), "log_severity_level": 1}
     for step in workflow["passes"].values():
         if step["type"] == "PressCalibratedQuantization":
-            step["memo"] = str(job.inputs["memo"])
+            step["memo"] = str(calibration_cache)
     config = package_config()
     _check_options(workflow["passes"], config)
     output.mkdir()
@@ -78,7 +82,7 @@ def run(job: Job) -> dict[str, Any]:
     def link_or_copy(source: Any, target: Any, **options: Any) -> Any:
         """Olive copies the result out of its cache, which is thrown away; weights are linked instead."""
         source = Path(source)
-        leaving = source.is_relative_to(job.scratch) and Path(target).is_relative_to(job.output)
+        leaving = source.is_relative_to(scratch) and Path(target).is_relative_to(output.parent)
         if leaving and source.stat().st_size > _LINK_ABOVE_BYTES:
             try:
                 os.link(source, target)
@@ -99,7 +103,6 @@ def run(job: Job) -> dict[str, Any]:
             raise errors.first
         raise Failed(f"{errors.running} failed: {type(errors.first).__name__}: {errors.first}") from errors.first
     _tidy(output, start)
-    return {}
 
 
 def _tidy(output: Path, start: Path) -> None:

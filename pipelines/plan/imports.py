@@ -7,13 +7,15 @@ from typing import Any
 
 from pipelines.errors import Refused
 from pipelines.models import catalog, shapes
-from pipelines.plan import recipes
+from pipelines.passes import EXPORTERS
+from pipelines.plan import methods, recipes
+from pipelines.plan.candidates import Candidate
 from pipelines.record import Source
-from pipelines.spec import IMPORTED, RunSpec, Variant
+from pipelines.spec import IMPORTED, RunSpec
 
 _OURS = ("PressBlockQuantization", "PressCalibratedQuantization", "PressSelectiveMixedPrecision", "PressGptq")
 _STOCK = ("Rtn", "GraphSurgeries", "OnnxKQuantQuantization", "OnnxBnb4Quantization", "OnnxBlockWiseRtnQuantization")
-_RUN_AS = {name.lower(): name for name in (*_OURS, *_STOCK, *recipes.EXPORTERS)} | {
+_RUN_AS = {name.lower(): name for name in (*_OURS, *_STOCK, *EXPORTERS)} | {
     name.lower(): f"Press{name}" for name in ("ModelBuilder", "MobiusBuilder", "SelectiveMixedPrecision", "Gptq")
 }
 _RUNS_CODE = {"user_script", "script_dir", "model_script", "trust_remote_code", "hf_remote", "attn_implementation"}
@@ -75,7 +77,7 @@ def _backend(workflow: dict[str, Any]) -> str:
     return "cuda" if ("device", "gpu") in values else "cpu"
 
 
-def adapt(spec: RunSpec, source: Source) -> tuple[list[tuple[Variant, dict[str, Any]]], list[str]]:
+def adapt(spec: RunSpec, source: Source) -> tuple[list[Candidate], list[str]]:
     """The variant that `spec.workflow` builds, none if it only evaluates, and notes on what had to change."""
     assert spec.workflow is not None
     screen(spec.workflow)
@@ -84,7 +86,7 @@ def adapt(spec: RunSpec, source: Source) -> tuple[list[tuple[Variant, dict[str, 
     notes = []
     if "evaluators" in spec.workflow:
         notes.append("The workflow's own evaluators were not run; it is measured like any other variant.")
-    passes: recipes.Passes = {}
+    passes: methods.Passes = {}
     for name, entry in _flat(spec.workflow.get("passes") or {}, "passes").items():
         step = copy.deepcopy(_flat(entry, f"passes.{name}"))
         if not (kind := _RUN_AS.get(str(step.get("type")).lower())):
@@ -97,18 +99,17 @@ def adapt(spec: RunSpec, source: Source) -> tuple[list[tuple[Variant, dict[str, 
             passes[name] = step
     if not passes:
         return [], notes
-    if sum(step["type"] in recipes.EXPORTERS for step in passes.values()) != 1:
+    if sum(step["type"] in EXPORTERS for step in passes.values()) != 1:
         raise Refused("The workflow's passes must export the model once; add one ModelBuilder or MobiusBuilder pass.")
     backend = _backend(spec.workflow)
     if spec.backend not in {(), (backend,)}:
         raise Refused(f"The workflow targets {backend}; leave out --backend, or change its execution provider.")
-    variant = Variant.model_validate({"backend": backend, "precision": IMPORTED})
-    return [(variant, recipes.wrap(spec, source, backend, passes))], list(dict.fromkeys(notes))
+    return [Candidate(backend, IMPORTED, methods.Imported(passes))], list(dict.fromkeys(notes))
 
 
 def _fit_to_model(step: dict[str, Any], spec: RunSpec, source: Source) -> Iterator[str]:
     kind = step["type"]
-    if kind in recipes.EXPORTERS and kind != (exporter := catalog.load().families[source.family].exporter):
+    if kind in EXPORTERS and kind != (exporter := catalog.load().families[source.family].exporter):
         precision = step.get("precision", "fp32")
         step.clear()
         step.update(type=exporter, precision=precision)
@@ -117,7 +118,7 @@ def _fit_to_model(step: dict[str, Any], spec: RunSpec, source: Source) -> Iterat
         del step["extra_options"]["shared_embeddings"]
     if kind in {"PressGptq", "PressSelectiveMixedPrecision"}:
         step.pop("data_config", None)
-        step.update(recipes.calibration_options(spec, kind))
+        step.update(methods.calibration_options(spec, kind))
         yield f"It is calibrated on this run's text, at {spec.effort} effort."
     if kind == "PressCalibratedQuantization":
         step.update(source="$source", calibration="$calibration")

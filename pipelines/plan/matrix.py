@@ -5,18 +5,17 @@ from typing import Any
 
 from pipelines.data import files
 from pipelines.errors import Refused
-from pipelines.spec import RunSpec
+from pipelines.spec import PATH_OPTIONS, RunSpec
 
 MAX_MODELS = 100
 _SINGULAR = {"models": "model", "backends": "backend", "precisions": "precision", "measures": "measure"}
-_PATHS = ("mmlu", "calibration", "drift_text", "audio", "task_path")
 
 
 def _options(mapping: dict[Any, Any], folder: Path) -> dict[str, Any]:
     """Keys in any case or spelling; paths count from the file's own folder."""
     names = {key: str(key).strip().lower().replace("-", "_").replace(" ", "_") for key in mapping}
     options = {_SINGULAR.get(names[key], names[key]): value for key, value in mapping.items() if value is not None}
-    for name in _PATHS:
+    for name in PATH_OPTIONS:
         if name in options:
             options[name] = str(folder / Path(str(options[name]).strip()).expanduser())
     return options

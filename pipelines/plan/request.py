@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import secrets
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 from pipelines import hub, machine
@@ -12,8 +10,8 @@ from pipelines.data import files, gather, transcripts
 from pipelines.errors import Refused
 from pipelines.models import catalog, locate
 from pipelines.models.source import inspect
-from pipelines.plan import imports, recipes, variants
-from pipelines.record import Data, Record, Result, Source
+from pipelines.plan import candidates, imports, options, recipes
+from pipelines.record import Data, Record, Result, Source, new_id, now
 from pipelines.spec import RunSpec
 
 
@@ -23,31 +21,28 @@ class Prepared:
     contents: dict[str, str]  # Fingerprint -> the data, for the store to keep.
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False, built: Source | None = None) -> Prepared:
+    """`built` stands for the model, where that is an artifact of an earlier run."""
 
-
-def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False) -> Prepared:
     def look(model: str) -> Source:
-        place = locate.locate(model, token, local_paths=not shared)
+        place = locate.locate(model, token, shared=shared)
+        notes.extend(filter(None, [place.note]))
         return inspect(place, trust_remote_code=spec.trust_remote_code, pickles=not shared)
 
+    notes: list[str] = []
+    options.check_names(spec)
     if spec.workflow:
         imports.screen(spec.workflow)
-    source, original = look(spec.model), look(spec.source) if spec.source else None
+    source, original = built or look(spec.model), look(spec.source) if spec.source else None
     if original and (source.format, original.format, original.task) != ("onnx", "pytorch", source.task):
         raise Refused(
             "--source names the PyTorch model that an ONNX folder was made from; check both, or leave it out."
         )
-    if spec.workflow:
-        builds, notes = imports.adapt(spec, source)
-    else:
-        wanted, notes = variants.expand(spec, source)
-        builds = [(variant, recipes.workflow(spec, source, variant)) for variant in wanted]
+    baseline, variants, changes = blank_results(spec, source, original)
 
     origin = original or source
-    notes += _notes(spec, origin)
-    gathered = _gather(spec, origin, calibrated="$calibration" in json.dumps([workflow for _, workflow in builds]))
+    notes += changes + _notes(spec, origin)
+    gathered = _gather(spec, origin, calibrated="$calibration" in json.dumps([each.workflow for each in variants]))
     data = {
         role: Data(
             name=d.name, fingerprint=hashlib.sha256(d.content.encode()).hexdigest(), note=d.note, available=d.available
@@ -55,16 +50,14 @@ def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False) -> Prepare
         for role, d in gathered.items()
     }
     record = Record(
-        id=f"{datetime.now(UTC):%y%m%d}-{secrets.token_hex(4)}",
+        id=new_id(),
         created=now(),
         spec=spec.model_copy(update={"task_path": spec.task_path and str(files.existing(spec.task_path))}),
         source=source,
         original=original,
         data=data,
-        baseline=Result(
-            backend=origin.backend or "pytorch", precision=origin.precision or "fp32", size_bytes=origin.weight_bytes
-        ),
-        variants=[Result(**variant.model_dump(), workflow=workflow) for variant, workflow in builds],
+        baseline=baseline,
+        variants=variants,
         versions=machine.versions(),
         hardware=machine.hardware(),
         seeds={"sample": spec.seed, "calibration": spec.seed},
@@ -73,10 +66,28 @@ def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False) -> Prepare
     return Prepared(record, {data[role].fingerprint: item.content for role, item in gathered.items()})
 
 
+def blank_results(spec: RunSpec, source: Source, original: Source | None) -> tuple[Result, list[Result], list[str]]:
+    """The baseline and the variants before anything is known of them, and notes on what was left out or changed."""
+    origin = original or source
+    chosen, changes = imports.adapt(spec, source) if spec.workflow else candidates.expand(spec, source)
+    baseline = Result(
+        backend=origin.backend or "pytorch", precision=origin.precision or "fp32", size_bytes=origin.weight_bytes
+    )
+    variants = [
+        Result(backend=each.backend, precision=each.precision, workflow=recipes.workflow(spec, source, each))
+        for each in chosen
+    ]
+    return baseline, variants, changes
+
+
 def _notes(spec: RunSpec, origin: Source) -> list[str]:
+    if origin.checked:
+        return [f"The baseline is an earlier run's build, not {origin.name} in PyTorch; name that with --source."]
     if origin.format == "onnx":
+        checked = "finite logits" if origin.task == "speech" else "finite logits and a sane perplexity"
         return [
-            "The ONNX model is its own baseline, so nothing was compared with a PyTorch source; name one with --source."
+            f"The ONNX model is its own baseline, and was checked for {checked}. Whether its logits, tokenizer and "
+            "stop tokens are those of the model that it was made from could not be checked; name that with --source."
         ]
     entry = catalog.load().entry(origin.name)
     if entry and entry.chat_template and not spec.chat_template and "mmlu" in spec.measure:

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from pipelines.plan.variants import DESCRIPTIONS
+from pipelines.plan import presets
 from pipelines.publish import snippets
 from pipelines.record import Record, Result
 from pipelines.report import tables, words
@@ -88,7 +88,7 @@ def body(record: Record, repo: str, variants: Sequence[Result]) -> str:
         f"{name} (revision `{origin.revision[:12]}`) for onnxruntime-genai, built with Olive and checked and "
         "measured by Olive Press.",
         "\n".join(
-            f"- {f'`{v.name}/`' if several else f'**{markdown(v.name)}**'}: {DESCRIPTIONS[v.precision]}."
+            f"- {f'`{v.name}/`' if several else f'**{markdown(v.name)}**'}: {presets.of(v.precision).description}."
             + (f" {markdown(v.verdict.text)}" if v.verdict else "")
             for v in variants
         ),

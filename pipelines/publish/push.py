@@ -13,14 +13,14 @@ from pipelines.errors import Refused
 from pipelines.models import layout
 from pipelines.publish import card, card_plot, commit
 from pipelines.record import Record, Result
-from pipelines.service import runs
 from pipelines.store import examples
+from pipelines.store.artifacts import artifact_of
 
 EVIDENCE = "olive-press.json"
 
 
 def checked_files(record: Record, variant: Result) -> dict[str, Path]:
-    folder = runs.artifact_of(record, variant)
+    folder = artifact_of(record, variant)
     for name, expected in variant.files.items():
         try:
             with (folder / name).open("rb") as file:

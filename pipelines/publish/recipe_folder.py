@@ -8,9 +8,10 @@ import yaml
 
 from pipelines.errors import Refused
 from pipelines.passes import PASSES, package_config
-from pipelines.plan import recipes, stages
+from pipelines.plan import recipes
 from pipelines.record import Record, Result
 from pipelines.report import tables, words
+from pipelines.stages.base import data_path
 from pipelines.store.database import Store
 
 PACKAGE_CONFIG = "olive_press_package.json"
@@ -95,7 +96,7 @@ def files(store: Store, record: Record) -> dict[str, str]:
         if ours:
             texts[PACKAGE_CONFIG] = json.dumps(package_config(), indent=1)
         if "$calibration" in json.dumps([variant.workflow for variant in results]) and not record.recorded:
-            texts[_CALIBRATION] = (store.home / stages.data_path(record.data["calibration"].fingerprint)).read_text(
+            texts[_CALIBRATION] = (store.home / data_path(record.data["calibration"].fingerprint)).read_text(
                 encoding="utf-8"
             )
         found |= {f"{stem}/{folder}/{name}": text for name, text in texts.items()}

@@ -9,23 +9,12 @@ import plotly.graph_objects as go
 
 from pipelines.judge import verdicts
 from pipelines.measure import intervals
+from pipelines.plan import presets
 from pipelines.record import Interval
 from pipelines.report import tables, words
 from pipelines.report.tables import Entry
 
-# Okabe and Ito's colours and two of Paul Tol's, which stay apart under colour blindness and on both themes.
-COLOURS = {
-    "fp32": "#56B4E9",
-    "fp16": "#56B4E9",
-    "bf16": "#6F63C9",
-    "int8": "#0072B2",
-    "int4": "#009E73",
-    "q4_k_m": "#E69F00",
-    "int4-rtn": "#D55E00",
-    "nf4": "#CC79A7",
-    "fit": "#999933",
-}
-_BASELINE, _OTHER, _INK, _GRID = "#8A8F98", "#AA4499", "#7A808A", "rgba(128,128,128,0.2)"
+_BASELINE, _INK, _GRID = "#8A8F98", "#7A808A", "rgba(128,128,128,0.2)"
 _SYMBOLS = {"cpu": "circle", "cuda": "square", "webgpu": "triangle-up", "pytorch": "diamond"}
 _HEIGHT = 340
 Value = tuple[float, Interval | None] | None
@@ -33,7 +22,7 @@ Rows = Sequence[Entry]
 
 
 def colour(entry: Entry) -> str:
-    return _BASELINE if entry.is_baseline else COLOURS.get(entry.result.precision, _OTHER)
+    return _BASELINE if entry.is_baseline else presets.of(entry.result.precision).colour
 
 
 def _marker(entry: Entry, size: float = 12) -> dict[str, Any]:

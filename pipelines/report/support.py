@@ -1,9 +1,9 @@
 """The support table, generated from the catalog for the CLI and the docs."""
 
 from pipelines.models import catalog
-from pipelines.plan import variants
+from pipelines.plan import presets
 from pipelines.report.tables import Table
-from pipelines.spec import BACKENDS, PRECISIONS
+from pipelines.spec import BACKENDS
 
 
 def families() -> Table:
@@ -17,9 +17,10 @@ def families() -> Table:
 
 def precisions() -> Table:
     def backends(precision: str, task: str) -> str:
-        return ", ".join(backend for backend in BACKENDS if not variants.invalid_pair(backend, precision, task)) or "no"
+        return ", ".join(backend for backend in BACKENDS if not presets.invalid_pair(backend, precision, task)) or "no"
 
     rows = [
-        [name, backends(name, "text"), backends(name, "speech"), variants.DESCRIPTIONS[name]] for name in PRECISIONS
+        [name, backends(name, "text"), backends(name, "speech"), preset.description]
+        for name, preset in presets.PRESETS.items()
     ]
     return Table("Precisions", ["Precision", "Language models", "Whisper", "Meaning"], rows)

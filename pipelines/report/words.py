@@ -48,9 +48,9 @@ def remaining_s(record: Record) -> float:
     left = 0.0
     for step in record.steps:
         if step.status == "running" and step.fraction > 0.15:
-            left += step.elapsed_s * (1 - step.fraction) / step.fraction
+            left += step.share * step.elapsed_s * (1 - step.fraction) / step.fraction
         elif step.status in {"queued", "running"}:
-            left += max(step.estimate_s - step.elapsed_s, 0.1 * step.estimate_s)
+            left += max(step.estimate_s - step.share * step.elapsed_s, 0.1 * step.estimate_s)
     return left
 
 

@@ -3,10 +3,11 @@
 import json
 import subprocess
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pipelines import machine
-from pipelines.engine.executors import child_environment
+from pipelines.engine.warm import child_environment
+from pipelines.errors import Failed
 
 _PROBE = """
 import json, onnxruntime_genai
@@ -41,16 +42,22 @@ def _advice(backend: str) -> str:
     return "No GPU adapter was found; install your GPU's Vulkan driver (Linux). See docs/backends.md."
 
 
-def abilities() -> list[Ability]:
-    """Asked of a child process, since loading a GPU runtime can crash."""
+def providers() -> dict[str, Any]:
+    """Backend -> what would run it, if anything. Asked of a child process, since loading a GPU runtime can crash."""
     done = subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, text=True, env=child_environment({}))
     if done.returncode:
         cause = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
-        return [
-            Ability("cpu", "no", "no", "no", f"The runtimes do not load ({cause}); install again in a new environment.")
-        ]
+        raise Failed(f"The runtimes do not load ({cause}); install again in a new environment.")
+    return dict(json.loads(done.stdout.splitlines()[-1]))
+
+
+def abilities() -> list[Ability]:
+    try:
+        available = providers()
+    except Failed as error:
+        return [Ability("cpu", "no", "no", "no", str(error))]
     found = []
-    for backend, provider in json.loads(done.stdout.splitlines()[-1]).items():
+    for backend, provider in available.items():
         if provider and not provider["software"]:
             found.append(Ability(backend, "yes", f"on {provider['hardware']}", "yes", ""))
         else:

@@ -1,27 +1,22 @@
 """What a visitor to a shared server may ask for."""
 
+import math
 import os
 from dataclasses import dataclass, fields
 from typing import Self
 
-from pipelines.engine import sizing
 from pipelines.errors import Refused
+from pipelines.plan import options
 from pipelines.record import Record
-from pipelines.spec import RunSpec, parse_size
+from pipelines.service import sizing
+from pipelines.spec import OPTIONS, RunSpec, parse_size
+from pipelines.stages.costs import total
 from pipelines.store import cleaning
 from pipelines.store.database import Store
 
-_OFF = {
-    "trust_remote_code": "Remote code",
-    "mmlu": "A server path",
-    "calibration": "A server path",
-    "drift_text": "A server path",
-    "audio": "A server path",
-    "task_path": "A server path",
-    "tasks": "Running other lm-eval tasks",
-    "address": "A cluster",
-    "force": "Overriding the estimates",
-}
+# A model is only looked for on the Hub, and a workflow is screened pass by pass. The rest is open by its own say.
+_OPEN = frozenset({"model", "workflow", *(name for name, option in OPTIONS.items() if option.visitors)})
+_UPLOADS = frozenset(name for name, option in OPTIONS.items() if option.upload)
 
 
 @dataclass(frozen=True)
@@ -47,10 +42,13 @@ class Limits:
     @staticmethod
     def check_spec(spec: RunSpec, uploaded: frozenset[str] = frozenset()) -> None:
         """`uploaded` names the options whose files came from the visitor's browser."""
-        for option, what in _OFF.items():
-            if getattr(spec, option) and option not in uploaded:
+        allowed = _OPEN | (uploaded & _UPLOADS)
+        for name, value in spec:
+            if name not in allowed and value != options.default(name):
+                what = "A server path for " if name in _UPLOADS else ""
                 raise Refused(
-                    f"{what} is turned off on this shared server; leave out {option}, or run Olive Press yourself."
+                    f"{what}{options.flag(name)} is turned off on this shared server; "
+                    "leave it out, or run Olive Press yourself."
                 )
 
     def check_queue(self, store: Store, owner: str, more: int) -> None:
@@ -60,13 +58,12 @@ class Limits:
             )
 
     def check_size(self, store: Store, record: Record, estimate: list[sizing.Line]) -> None:
-        needs = sizing.total(line.needs for line in estimate)
-        if (
-            size := max(sum(source.files.values()) for source in (record.source, record.original) if source)
-        ) > self.max_model:
+        needs = total(line.needs for line in estimate)
+        size = max(sum(source.files.values()) for source in (record.source, record.original) if source)
+        if size > self.max_model:
             raise Refused(
                 f"This server takes models up to {self.max_model / 1e9:g} GB and that one has "
-                f"{size / 1e9:.2g} GB; choose a smaller one."
+                f"{math.ceil(size / 1e7) / 100:g} GB; choose a smaller one."
             )
         if needs.seconds > 60 * self.max_minutes:
             raise Refused(

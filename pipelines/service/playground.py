@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import Timeout
 
-from pipelines.engine.executors import child_environment
+from pipelines.engine.warm import child_environment
 from pipelines.errors import Failed, Refused
 from pipelines.store import stage_cache
 from pipelines.store.database import Store

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pipelines.engine.worker import explain
-from pipelines.errors import Refused
+from pipelines.errors import Refused, explain
 from pipelines.measure.speed import untimed_reason
 
 Answer = Callable[[dict[str, Any]], Iterator[dict[str, Any]]]

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from pipelines.engine.executors import child_environment
+from pipelines.engine.warm import child_environment
 from pipelines.errors import Refused
 
 _LIST = """

@@ -2,15 +2,19 @@
 
 import os
 import time
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from pipelines.errors import Refused
-from pipelines.record import ACTIVE, Record
+from pipelines.record import ACTIVE, Status
 from pipelines.store import stage_cache
-from pipelines.store.database import Store
+from pipelines.store.database import Store, writing
+from pipelines.store.uses import Role
 
 _STRAY_S = 24 * 3600
+_UPLOAD_S = 3600  # Files arrive before the run that will use them.
 
 
 class Usage(NamedTuple):
@@ -18,86 +22,64 @@ class Usage(NamedTuple):
     bytes: int
 
 
-def size_of(path: Path) -> int:
+def size_of(path: Path | str) -> int:
     """Links count as themselves: what they point at is outside the store."""
     total = 0
-    for folder, _, names in (
-        [(str(path.parent), [], [path.name])] if not path.is_dir() or path.is_symlink() else os.walk(path)
-    ):
-        for name in names:
-            try:
-                total += os.lstat(os.path.join(folder, name)).st_size  # noqa: PTH118
-            except FileNotFoundError:
-                continue
+    with suppress(FileNotFoundError):
+        if not os.path.isdir(path) or os.path.islink(path):  # noqa: PTH112, PTH114
+            return os.lstat(path).st_size
+        with os.scandir(path) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    is_folder = entry.is_dir(follow_symlinks=False)
+                    total += size_of(entry.path) if is_folder else entry.stat(follow_symlinks=False).st_size
     return total
 
 
-def _artifacts(record: Record) -> set[str]:
-    return {f"stages/{Path(variant.path).parent.name}" for variant in record.variants if variant.path}
-
-
-def _touched(store: Store, record: Record) -> set[str]:
-    """Everything the run made or reused, as paths within the store."""
-    keys = {step.key for step in record.steps}
-    paths = {f"{folder}/{key}" for key in keys for folder in ("stages", "answers")} | _artifacts(record)
-    if (source := Path(record.source.location)).is_relative_to(store.home / "stages"):  # An earlier run's variant.
-        paths.add(f"stages/{source.parent.name}")
-    if record.spec.audio:
-        paths.add(f"uploads/{Path(record.spec.audio).parent.name}")
-    return paths | {f"inputs/{data.fingerprint}" for data in record.data.values()}
-
-
-def _is_cache(path: str, record: Record) -> bool:
-    """Float exports and the baseline's logits are large, and only speed up later runs."""
-    made_again = ("stages/olive-", "stages/drift_reference-", "stages/reference-", "stages/source-")
-    is_source = Path(record.source.location).parent.name == Path(path).name
-    return path.startswith(made_again) and path not in _artifacts(record) and not is_source
-
-
-def _records(store: Store) -> list[Record]:
-    return [store.load(summary.id) for summary in store.summaries()]
-
-
 def _entries(store: Store) -> set[str]:
-    return {
-        f"{folder}/{path.name}"
-        for folder in ("stages", "answers", "inputs", "uploads")
-        for path in (store.home / folder).iterdir()
-    }
+    folders = ("stages", "answers", "inputs", "uploads")
+    return {f"{folder}/{name}" for folder in folders for name in os.listdir(store.home / folder)}  # noqa: PTH208
 
 
-def _kept(store: Store, records: list[Record]) -> set[str]:
-    return {
-        path
-        for record in records
-        for path in _touched(store, record)
-        if record.status in (*ACTIVE, "interrupted") or not _is_cache(path, record)
-    }
+def _is_older(path: Path, seconds: float) -> bool:
+    return time.time() - path.lstat().st_mtime > seconds
+
+
+def _kept(store: Store, uses: list[tuple[str, Status, str, Role]]) -> set[str]:
+    kept = {path for _, status, path, role in uses if role != "cache" or status in (*ACTIVE, "interrupted")}
+    arriving = (path for path in (store.home / "uploads").iterdir() if not _is_older(path, _UPLOAD_S))
+    return kept | {f"uploads/{path.name}" for path in arriving}
 
 
 def usage(store: Store) -> tuple[list[Usage], dict[str, int]]:
     """Bytes by kind, and the artifacts' bytes by run. An artifact that two runs share counts for both."""
-    records = _records(store)
-    sizes = {path: size_of(store.home / path) for path in _entries(store)}
-    artifacts, kept = {path for record in records for path in _artifacts(record)}, _kept(store, records)
+    runs = Counter({summary.id: 0 for summary in store.summaries()})
+    uses, sizes = store.all_uses(), {path: size_of(f"{store.home}/{path}") for path in _entries(store)}
+    kept, artifacts = _kept(store, uses), set()
+    for run_id, _, path, role in uses:
+        if role == "artifact":
+            artifacts.add(path)
+            runs[run_id] += sizes.get(path, 0)
+
+    def total(paths: set[str]) -> int:
+        return sum(sizes.get(path, 0) for path in paths)
+
     kinds = [
-        Usage("Artifacts", sum(size for path, size in sizes.items() if path in artifacts)),
-        Usage(
-            "Questions, answers and measurements", sum(size for path, size in sizes.items() if path in kept - artifacts)
-        ),
-        Usage("Cache that cleaning frees", sum(size for path, size in sizes.items() if path not in kept)),
+        Usage("Artifacts", total(artifacts)),
+        Usage("Questions, answers and measurements", total(kept - artifacts)),
+        Usage("Cache that cleaning frees", total(set(sizes) - kept)),
         Usage("Work in progress", size_of(store.home / "tmp")),
-        Usage("Records and logs", size_of(store.home / "runs") + size_of(store.home / "runs.sqlite")),
+        Usage("Records and logs", sum(size_of(store.home / name) for name in ("runs", "runs.sqlite", "reserve"))),
     ]
-    return kinds, {record.id: sum(sizes.get(path, 0) for path in _artifacts(record)) for record in records}
+    return kinds, dict(runs)
 
 
 def _remove(store: Store, paths: set[str]) -> int:
+    """The caller holds the cleaning lock, without which no run can begin to use any of them."""
     freed = 0
     for path in paths:
-        with store.lock(Path(path).name):
-            freed += size_of(store.home / path)
-            stage_cache.discard(store.home / path)
+        freed += size_of(store.home / path)
+        stage_cache.discard(store.home / path)
     return freed
 
 
@@ -106,26 +88,25 @@ def delete(store: Store, run_id: str) -> int:
     if not (lock := store.claim(run_id, wait_s=0.5)):
         raise Refused(f"Run {run_id} is still going; cancel it first.")
     try:
-        with store.lock("cleaning"):
-            own = _touched(store, store.load(run_id))
+        with writing(), store.lock("cleaning"):
+            uses = store.all_uses()
+            own = {path for run, _, path, _ in uses if run == run_id}
+            others = {path for run, _, path, _ in uses if run != run_id}
+            # The files go first, since the database needs room even to forget.
+            freed = _remove(store, (own - others) | {f"tmp/{run_id}", f"runs/{store.log_path(run_id).name}"})
             store.remove(run_id)
-            store.log_path(run_id).unlink(missing_ok=True)
-            stage_cache.discard(store.home / "tmp" / run_id)
-            others = {path for record in _records(store) for path in _touched(store, record)}
-            return _remove(store, (own - others) & _entries(store))
+            return freed
     finally:
         lock.release()
 
 
 def clean(store: Store) -> int:
     """Free what no run needs. Every artifact and every answer of a listed run stays."""
-    with store.lock("cleaning"):
-        records = _records(store)
-        running = {record.id for record in records if record.status in ACTIVE}
-        known = {record.id for record in records}
+    with writing(), store.lock("cleaning"):
+        statuses = {summary.id: summary.status for summary in store.summaries()}
         strays = {
             f"tmp/{path.name}"
             for path in (store.home / "tmp").iterdir()
-            if path.name not in running and (path.name in known or time.time() - path.lstat().st_mtime > _STRAY_S)
+            if statuses.get(path.name) not in ACTIVE and (path.name in statuses or _is_older(path, _STRAY_S))
         }
-        return _remove(store, (_entries(store) - _kept(store, records)) | strays)
+        return _remove(store, (_entries(store) - _kept(store, store.all_uses())) | strays)

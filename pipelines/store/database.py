@@ -1,39 +1,30 @@
 """The store: one folder with SQLite for runs and the queue, and plain files for everything large."""
 
 import difflib
+import errno
 import os
+import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import platformdirs
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
-from pipelines.errors import Refused
+from pipelines.errors import DISK_FULL, READ_ONLY, Failed, Refused, is_disk_full
 from pipelines.record import ACTIVE, Record, Status
+from pipelines.store import locks, migrations, uses
 
-# Never edit one that has been released; add the next. The position is SQLite's user_version.
-MIGRATIONS = (
-    (
-        """CREATE TABLE runs (
-            number INTEGER PRIMARY KEY AUTOINCREMENT,
-            id TEXT NOT NULL UNIQUE,
-            owner TEXT,
-            created TEXT NOT NULL,
-            status TEXT NOT NULL,
-            model TEXT NOT NULL,
-            variants TEXT NOT NULL,
-            unattended INTEGER NOT NULL,
-            cancel INTEGER NOT NULL DEFAULT 0,
-            version INTEGER NOT NULL DEFAULT 0,
-            record TEXT NOT NULL)""",
-        "CREATE INDEX runs_by_status ON runs (status)",
-        "CREATE INDEX runs_by_owner ON runs (owner, number)",
-    ),
-)
 _SUMMARY = "SELECT id, owner, created, status, model, variants, unattended, version FROM runs"
+_INTERRUPTED = "The process that ran it was stopped; resume it to go on."
+_RESERVE_BYTES = 4 << 20
+Change = Callable[[sqlite3.Connection], object]
+
+
+class Unwritable(Failed):
+    """The store is full or read-only."""
 
 
 class Summary(NamedTuple):
@@ -51,13 +42,35 @@ def default_home() -> Path:
     return Path(os.environ.get("OLIVE_PRESS_HOME") or platformdirs.user_data_dir("olive-press")).expanduser()
 
 
+@contextmanager
+def writing() -> Iterator[None]:
+    """Around whatever writes into the store, to turn the system's refusals into a cause and a remedy."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        if is_disk_full(error):
+            raise Unwritable(DISK_FULL) from error
+        is_denied = getattr(error, "errno", None) in {errno.EROFS, errno.EACCES, errno.EPERM}
+        if is_denied or getattr(error, "sqlite_errorcode", 0) & 0xFF in {
+            sqlite3.SQLITE_READONLY,
+            sqlite3.SQLITE_CANTOPEN,
+        }:
+            raise Unwritable(READ_ONLY) from error
+        raise
+
+
 class Store:
     def __init__(self, home: Path | None = None) -> None:
         self.home = (home or default_home()).resolve()
+        self._is_current = False
+        self._abandoned: set[tuple[str, int]] = set()  # Interrupted runs and versions, where that can't be written.
         try:
             for name in ("runs", "stages", "inputs", "answers", "uploads", "locks", "tmp"):
                 (self.home / name).mkdir(parents=True, exist_ok=True)
             self._migrate()
+        except Unwritable:
+            if not self._format():  # An older one can be read as it is.
+                raise
         except (OSError, sqlite3.DatabaseError) as error:
             raise Refused(
                 f"The store at {self.home} can't be opened ({error}); set OLIVE_PRESS_HOME to a usable folder."
@@ -72,77 +85,149 @@ class Store:
         with self._database() as database:
             return database.execute(statement, values).fetchall()
 
+    def _format(self) -> int:
+        return int(self._rows("PRAGMA user_version")[0][0])
+
     def _migrate(self) -> None:
-        if self._rows("PRAGMA user_version")[0][0] == len(MIGRATIONS):
+        if self._is_current:
             return
-        with self.lock("migration"), self._database() as database:
-            version = database.execute("PRAGMA user_version").fetchone()[0]
-            if version > len(MIGRATIONS):
-                raise Refused(f"The store at {self.home} was written by a newer Olive Press; upgrade this one.")
-            database.execute("BEGIN IMMEDIATE")
-            for statements in MIGRATIONS[version:]:
-                for statement in statements:
-                    database.execute(statement)
-            database.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        if self._format() > len(migrations.MIGRATIONS):
+            raise Refused(f"The store at {self.home} was written by a newer Olive Press; upgrade this one.")
+        if self._format() < len(migrations.MIGRATIONS):
+            with writing(), self._database() as database:
+                database.execute("BEGIN IMMEDIATE")
+                for migration in migrations.MIGRATIONS[database.execute("PRAGMA user_version").fetchone()[0] :]:
+                    migration(database)
+                database.execute(f"PRAGMA user_version = {len(migrations.MIGRATIONS)}")
+        self._is_current = True
+
+    def _change(self, change: Change, *, urgent: bool = False) -> None:
+        """An urgent change is how a run ended, or a way out of a full disk, so it gets the reserve."""
+        try:
+            with writing(), self._database() as database:
+                change(database)
+        except Unwritable:
+            if not urgent:
+                raise
+            with writing(), self._database() as database:
+                (self.home / "reserve").unlink(missing_ok=True)
+                database.execute("PRAGMA journal_mode = MEMORY")  # The journal would take twice the change's room.
+                change(database)
+
+    def keep_reserve(self) -> None:
+        """Set a little of the disk aside, so that a run which finds it full can still say so."""
+        reserve = self.home / "reserve"
+        with suppress(OSError):
+            size = min(_RESERVE_BYTES, shutil.disk_usage(self.home).total // 16)
+            if not reserve.exists() or reserve.stat().st_size < size:
+                reserve.write_bytes(os.urandom(size))  # Zeros take no room on a disk that compresses.
 
     def lock(self, name: str) -> FileLock:
-        """The system releases it when its process dies, however that happens."""
-        return FileLock(self.home / "locks" / name, thread_local=False)
+        return locks.at(self.home / "locks" / name)
 
     def claim(self, run_id: str, wait_s: float = 0) -> FileLock | None:
         """The lock that whoever carries out a run holds, if it is free."""
         lock = self.lock(f"run-{run_id}")
-        try:
-            lock.acquire(timeout=wait_s)
-        except Timeout:
-            return None
-        return lock
+        with writing():
+            return lock if locks.take(lock, wait_s) else None
 
     def add(
         self, record: Record, contents: dict[str, str], *, owner: str | None = None, unattended: bool = False
     ) -> None:
-        with self.lock("cleaning"):
+        names = ", ".join(variant.name for variant in record.variants)
+        values = (record.id, owner, record.created, record.status, record.source.name, names, unattended)
+
+        def insert(database: sqlite3.Connection) -> None:
+            columns = "id, owner, created, status, model, variants, unattended, record"
+            database.execute(
+                f"INSERT INTO runs ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*values, record.model_dump_json())
+            )
+            _note_uses(database, record.id, uses.of_record(record), "REPLACE")
+
+        self._migrate()
+        with writing(), self.lock("cleaning"):
             for fingerprint, content in contents.items():
                 partial = self.home / "tmp" / f"{record.id}.input"
-                partial.write_bytes(content.encode())
-                partial.replace(self.home / "inputs" / fingerprint)
-            names = ", ".join(variant.name for variant in record.variants)
-            values = (record.id, owner, record.created, record.status, record.source.name, names, unattended)
-            columns = "id, owner, created, status, model, variants, unattended, record"
-            self._rows(
-                f"INSERT INTO runs ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *values, record.model_dump_json()
-            )
+                try:
+                    partial.write_bytes(content.encode())
+                    partial.replace(self.home / "inputs" / fingerprint)
+                finally:
+                    partial.unlink(missing_ok=True)
+            self._change(insert)
 
     def save(self, record: Record) -> None:
-        statement = "UPDATE runs SET status = ?, record = ?, version = version + 1 WHERE id = ?"
-        self._rows(statement, record.status, record.model_dump_json(), record.id)
+        def update(database: sqlite3.Connection) -> None:
+            statement = "UPDATE runs SET status = ?, record = ?, version = version + 1 WHERE id = ?"
+            database.execute(statement, (record.status, record.model_dump_json(), record.id))
+            if self._is_current:
+                database.execute("UPDATE uses SET role = 'cache' WHERE run = ? AND role = 'artifact'", (record.id,))
+                _note_uses(database, record.id, uses.of_record(record), "REPLACE")
+
+        self._change(update, urgent=record.status not in ACTIVE)
 
     def requeue(self, record: Record, *, unattended: bool) -> None:
+        self._migrate()
         record.status, record.error, record.finished = "queued", None, None
-        self._rows("UPDATE runs SET cancel = 0, unattended = ? WHERE id = ?", unattended, record.id)
+        statement = "UPDATE runs SET cancel = 0, unattended = ? WHERE id = ?"
+        self._change(lambda database: database.execute(statement, (unattended, record.id)))
         self.save(record)
 
+    def set_aside(self, run_id: str, copy_id: str) -> None:
+        """List a run's present results as a run of their own, just before it in the history."""
+        summary, record = self.summary(run_id), self.load(run_id)
+        self.add(record.model_copy(update={"id": copy_id}), {}, owner=summary.owner if summary else None)
+
+        def link(database: sqlite3.Connection) -> None:
+            database.execute(
+                "INSERT OR IGNORE INTO uses SELECT ?, path, role FROM uses WHERE run = ?", (copy_id, run_id)
+            )
+            database.execute("UPDATE runs SET number = (SELECT max(number) + 1 FROM runs) WHERE id = ?", (run_id,))
+
+        self._change(link)
+
     def remove(self, run_id: str) -> None:
-        self._rows("DELETE FROM runs WHERE id = ?", run_id)
+        def delete(database: sqlite3.Connection) -> None:
+            database.execute("DELETE FROM runs WHERE id = ?", (run_id,))
+            if self._is_current:
+                database.execute("DELETE FROM uses WHERE run = ?", (run_id,))
+
+        self._change(delete, urgent=True)
+
+    def use(self, run_id: str, used: uses.Uses) -> None:
+        """From here on, cleaning leaves these alone while the run is unfinished."""
+        with writing(), self.lock("cleaning"):
+            self._change(lambda database: _note_uses(database, run_id, used, "IGNORE"))
+
+    def all_uses(self) -> list[tuple[str, Status, str, uses.Role]]:
+        """Run, its status, path and role."""
+        with suppress(Unwritable):
+            self._migrate()
+        with self._database() as database:
+            if not self._is_current:
+                database.execute("PRAGMA temp_store = MEMORY")
+                migrations.index_uses(database, "temp")
+            return database.execute("SELECT run, status, path, role FROM runs JOIN uses ON run = id").fetchall()
+
+    def _summaries(self, clause: str, *values: Any) -> list[Summary]:
+        found = map(Summary._make, self._rows(f"{_SUMMARY} {clause}", *values))
+        return [s._replace(status="interrupted") if (s.id, s.version) in self._abandoned else s for s in found]
 
     def summary(self, run_id: str) -> Summary | None:
-        return next(map(Summary._make, self._rows(f"{_SUMMARY} WHERE id = ?", run_id)), None)
+        return next(iter(self._summaries("WHERE id = ?", run_id)), None)
 
     def summaries(self, *, owner: str | None = None, limit: int = -1) -> list[Summary]:
         """Newest first. Everyone's, unless `owner` is given."""
         self.notice_interruptions()
-        rows = self._rows(f"{_SUMMARY} WHERE ? IS NULL OR owner = ? ORDER BY number DESC LIMIT ?", owner, owner, limit)
-        return list(map(Summary._make, rows))
+        return self._summaries("WHERE ? IS NULL OR owner = ? ORDER BY number DESC LIMIT ?", owner, owner, limit)
 
     def active(self) -> list[Summary]:
         """Oldest first."""
-        return list(map(Summary._make, self._rows(f"{_SUMMARY} WHERE status IN (?, ?) ORDER BY number", *ACTIVE)))
+        return [s for s in self._summaries("WHERE status IN (?, ?) ORDER BY number", *ACTIVE) if s.status in ACTIVE]
 
     def waiting(self) -> list[Summary]:
         """What a server should take up, oldest first."""
         self.notice_interruptions()
-        rows = self._rows(f"{_SUMMARY} WHERE status IN ('queued', 'interrupted') AND unattended ORDER BY number")
-        return list(map(Summary._make, rows))
+        return self._summaries("WHERE status IN ('queued', 'interrupted') AND unattended ORDER BY number")
 
     def resolve(self, name: str) -> str:
         """A run's id from the id itself, a unique beginning of it, or `latest`."""
@@ -155,13 +240,13 @@ class Store:
         raise Refused(f"'{name}' names {'several runs' if matches else 'no run'}; {hint}")
 
     def load(self, run_id: str) -> Record:
-        rows = self._rows("SELECT record FROM runs WHERE id = ?", run_id)
+        rows = self._rows("SELECT version, record FROM runs WHERE id = ?", run_id)
         if not rows:
             raise Refused(f"There is no run {run_id}; it may have been deleted.")
-        record = Record.model_validate_json(rows[0][0])
-        for result in record.results:  # The store may have been moved since.
-            if result.path:
-                result.path = str(self.home.joinpath(*Path(result.path).parts[-3:]))
+        record = Record.model_validate_json(rows[0][1])
+        uses.rebase(record, self.home)
+        if (run_id, rows[0][0]) in self._abandoned:
+            record.stop("interrupted", _INTERRUPTED)
         return record
 
     def get(self, run_id: str) -> Record:
@@ -172,16 +257,28 @@ class Store:
     def notice_interruptions(self) -> None:
         """A run that says it is running, and whose lock nobody holds, has lost its process."""
         for summary in self.active():
-            if (summary.status == "running" or not summary.unattended) and (lock := self.claim(summary.id)):
-                with suppress(Refused, sqlite3.OperationalError):
-                    record = self.load(summary.id)
-                    if record.status == summary.status:
-                        stop(record, "interrupted", "The process that ran it was stopped; resume it to go on.")
-                        self.save(record)
-                lock.release()
+            is_due = summary.status == "running" or not summary.unattended
+            if is_due and not locks.is_held(self.home / "locks" / f"run-{summary.id}"):
+                try:
+                    self._mark_interrupted(summary)
+                except Unwritable:
+                    self._abandoned.add((summary.id, summary.version))
+
+    def _mark_interrupted(self, summary: Summary) -> None:
+        if not (lock := self.claim(summary.id, wait_s=0.1)):
+            return
+        try:
+            if self.summary(summary.id) == summary:
+                record = self.load(summary.id)
+                record.stop("interrupted", _INTERRUPTED)
+                self.save(record)
+        finally:
+            lock.release()
 
     def request_cancel(self, run_id: str) -> None:
-        self._rows("UPDATE runs SET cancel = 1 WHERE id = ?", run_id)
+        self._change(
+            lambda database: database.execute("UPDATE runs SET cancel = 1 WHERE id = ?", (run_id,)), urgent=True
+        )
 
     def cancel_requested(self, run_id: str) -> bool:
         return self._rows("SELECT cancel FROM runs WHERE id = ?", run_id) != [(0,)]
@@ -196,9 +293,5 @@ class Store:
         return ""
 
 
-def stop(record: Record, status: Status, reason: str | None) -> None:
-    """End a run early, leaving nothing in it that claims to be queued or running."""
-    record.status, record.error = status, reason
-    for part in (*record.results, *record.steps):
-        if part.status in ACTIVE:  # type: ignore[attr-defined]
-            part.status = status  # type: ignore[attr-defined]
+def _note_uses(database: sqlite3.Connection, run_id: str, used: uses.Uses, conflict: str) -> None:
+    database.executemany(f"INSERT OR {conflict} INTO uses VALUES (?, ?, ?)", [(run_id, *use) for use in used.items()])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import assets
 from pipelines.record import Record, Recorded
+from pipelines.spec import PATH_OPTIONS
 
 FOLDER = assets.FOLDER / "recorded"
 
@@ -24,8 +25,7 @@ def _rank(record: Record) -> tuple[bool, bool, int]:
 def portable(record: Record) -> Record:
     """A copy for other people's eyes, without this machine's paths."""
     copy = record.model_copy(deep=True)
-    paths = ("mmlu", "calibration", "drift_text", "audio", "task_path")
-    names = {name: Path(value).name for name in paths if (value := getattr(copy.spec, name))}
+    names = {name: Path(value).name for name in PATH_OPTIONS if (value := getattr(copy.spec, name))}
     for role, source in (("model", copy.source), ("source", copy.original)):
         if source and not source.on_hub:
             names[role] = source.location = source.name

@@ -1,46 +1,87 @@
 """Finished stages. One is there whole, with the files it wrote, or it is not there at all."""
 
-import json
-import secrets
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pipelines.plan.stages import Stage
+from pydantic import BaseModel
+
+from pipelines import digests
+from pipelines.stages.base import Stage, stage_path
+from pipelines.stages.known import Fact, Known, Spent
 
 RESULT = "result.json"
 
 
-def seal(folder: Path, outcome: dict[str, Any]) -> None:
-    """Record a stage's outcome with the size and time of each file, by which later damage is noticed."""
-    files = {path.relative_to(folder).as_posix(): _mark(path) for path in folder.rglob("*") if path.is_file()}
+class Mark(NamedTuple):
+    digest: str
+    stat: tuple[int, int, int]  # While the size and both times are the same, the file needn't be read again.
+
+
+class Sealed(BaseModel):
+    result: dict[str, Any]
+    subject_content: str | None
+    spent: dict[str, Spent]
+    files: dict[str, Mark]
+
+
+def _stat(path: Path) -> tuple[int, int, int]:
+    stat = path.stat()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _mark(path: Path) -> Mark:
+    stat = _stat(path)
+    return Mark(digests.of_file(path), stat)
+
+
+def _write(folder: Path, sealed: Sealed) -> None:
     partial = folder / f"{RESULT}.partial"
-    partial.write_text(json.dumps(outcome | {"id": secrets.token_hex(8), "files": files}), encoding="utf-8")
+    partial.write_text(sealed.model_dump_json(), encoding="utf-8")
     partial.replace(folder / RESULT)
 
 
-def _mark(path: Path) -> list[int]:
-    stat = path.stat()
-    return [stat.st_size, int(stat.st_mtime)]
+def seal(folder: Path, result: BaseModel, subject_content: str | None, spent: dict[str, Spent]) -> None:
+    files = {path.relative_to(folder).as_posix(): _mark(path) for path in sorted(folder.rglob("*")) if path.is_file()}
+    _write(folder, Sealed(result=result.model_dump(), subject_content=subject_content, spent=spent, files=files))
 
 
-def outcome(folder: Path) -> dict[str, Any] | None:
-    with suppress(OSError, ValueError):
-        found: dict[str, Any] = json.loads((folder / RESULT).read_text(encoding="utf-8"))
-        if all(_mark(folder / name) == mark for name, mark in found["files"].items()):
-            return found
-    return None
+def unseal(folder: Path) -> Sealed | None:
+    """None if anything is missing or altered. A copy has other times and the same bytes, and is as good."""
+    try:
+        sealed = Sealed.model_validate_json((folder / RESULT).read_bytes())
+        touched = [name for name, mark in sealed.files.items() if _stat(folder / name) != mark.stat]
+        for name in touched:
+            mark = _mark(folder / name)
+            if mark.digest != sealed.files[name].digest:
+                return None
+            sealed.files[name] = mark
+    except (OSError, ValueError):
+        return None
+    if touched:
+        with suppress(OSError):
+            _write(folder, sealed)
+    return sealed
 
 
-def current(stages: Path, stage: Stage) -> dict[str, Any] | None:
-    """A stage's outcome, unless it checked or measured a model that has been built again since."""
-    found, model = outcome(stages / stage.key), stage.inputs.get("model")
-    if found and stage.kind != "olive" and isinstance(model, Stage) and model.kind == "olive":
-        built = outcome(stages / model.key)
-        if built and built["id"] != found["model_id"]:
-            return None
-    return found
+def fact_of(home: Path, stage: Stage[Any]) -> Fact | None:
+    if not (sealed := unseal(home / stage_path(stage.key))):
+        return None
+    content = digests.fingerprint({name: mark.digest for name, mark in sealed.files.items()})
+    return Fact(stage.result_type.model_validate(sealed.result), content, sealed.subject_content, sealed.spent)
+
+
+def recall(home: Path, goals: list[Stage[Any]], known: Known, seen: set[str]) -> Known:
+    """Add what the cache holds of `goals`, or else of their inputs. Keys in `seen` are not looked up again."""
+    for stage in goals:
+        if stage.key not in seen and not known.get(stage):
+            seen.add(stage.key)
+            if fact := fact_of(home, stage):
+                known = known.learn(stage, fact)
+        if not known.get(stage):
+            known = recall(home, stage.inputs, known, seen)
+    return known
 
 
 def discard(folder: Path) -> None:

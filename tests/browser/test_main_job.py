@@ -118,7 +118,7 @@ def test_a_linked_run_its_chat_its_downloads_and_the_offline_report(visit, home,
 
 
 def test_a_clip_is_transcribed_by_both_variants(visit, checkpoint, tmp_path):
-    from tests.bench import Bench
+    from tests.in_process import Bench
 
     record = Bench(tmp_path / "home").run(checkpoint("whisper"))
     soundfile.write(tmp_path / "clip.wav", np.random.default_rng(0).normal(0, 0.1, 44100), 44100)

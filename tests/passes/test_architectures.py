@@ -7,13 +7,13 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from pipelines.plan import variants
+from pipelines.plan import presets
 from pipelines.runtime import providers, segments
 from pipelines.runtime.genai import GenaiModel
-from pipelines.spec import BACKENDS, PRECISIONS
+from pipelines.spec import BACKENDS
 from tests import tiny
 
-PAIRS = [(backend, p) for backend in BACKENDS for p in PRECISIONS if not variants.invalid_pair(backend, p)]
+PAIRS = [(backend, p) for backend in BACKENDS for p in presets.PRESETS if not presets.invalid_pair(backend, p)]
 QUANTIZED = [pair for pair in PAIRS if pair != ("cpu", "fp32")]
 # In CI every model meets two pairs and every pair a model; Gemma's other exporter meets the hard ones too.
 COVERING = {

@@ -14,7 +14,7 @@ from pipelines.quant import matrices, rewrite
 from pipelines.quant.blocks import Format, Kernels, as_tensor, quantize
 from pipelines.runtime import segments
 from pipelines.runtime.package import Package, WeightFile
-from tests.bench import Bench
+from tests.in_process import Bench
 
 TOKENS = list(range(10, 70))
 

@@ -10,7 +10,7 @@ import pytest
 from pipelines.errors import Failed
 from pipelines.passes import model_builder
 from pipelines.passes.repairs import gemma4_config, gemma4_experts, genai_options, olmo3, stop_tokens
-from tests.bench import Bench
+from tests.in_process import Bench
 
 WRONG = "does not compute what its checkpoint does"
 WITHOUT = {

@@ -4,13 +4,14 @@ import shutil
 
 import pytest
 
-from pipelines.engine import sizing
 from pipelines.errors import Refused
 from pipelines.models import catalog
-from pipelines.plan import matrix, recipes, request, stages, variants
+from pipelines.plan import matrix, presets, recipes, request, wanted
+from pipelines.plan.candidates import Candidate
 from pipelines.record import Source
-from pipelines.service import runs
-from pipelines.spec import BACKENDS, PRECISIONS, RunSpec, Variant
+from pipelines.service import runs, sizing
+from pipelines.spec import BACKENDS, RunSpec
+from pipelines.stages.known import Known
 from pipelines.store.database import Store
 
 
@@ -111,7 +112,7 @@ def test_hub_refusals_and_no_weights_before_the_run(hub, checkpoint):
 def test_published_settings():
     def step(source, backend="cpu"):
         workflow = recipes.workflow(
-            RunSpec(model="any", effort="thorough"), source, Variant(backend=backend, precision="int4")
+            RunSpec(model="any", effort="thorough"), source, Candidate(backend, "int4", presets.of("int4").method)
         )
         return workflow["passes"]["quantize"] | workflow["passes"]["export"]
 
@@ -132,10 +133,13 @@ def test_published_settings():
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_any_plan_is_valid_ordered_and_shares_its_exports(seed, checkpoint, tmp_path):
+def test_any_plan_is_valid_ordered_and_shares_its_exports(seed, checkpoint):
     luck = random.Random(seed)
-    backends, precisions = luck.sample(BACKENDS, luck.randint(1, 3)), luck.sample(PRECISIONS, luck.randint(1, 8))
-    valid = {(b, p) for b in backends for p in precisions if not variants.invalid_pair(b, p)}
+    backends, precisions = (
+        luck.sample(BACKENDS, luck.randint(1, 3)),
+        luck.sample(list(presets.PRESETS), luck.randint(1, 8)),
+    )
+    valid = {(b, p) for b in backends for p in precisions if not presets.invalid_pair(b, p)}
     if ({b for b, _ in valid}, {p for _, p in valid}) != (set(backends), set(precisions)):
         with pytest.raises(Refused):
             prepare(checkpoint("llama"), backend=backends, precision=precisions)
@@ -143,24 +147,12 @@ def test_any_plan_is_valid_ordered_and_shares_its_exports(seed, checkpoint, tmp_
     record = prepare(checkpoint("llama"), backend=backends, precision=precisions, measure="speed")
     assert {(variant.backend, variant.precision) for variant in record.variants} == valid
 
-    order = sizing.outline(Store(tmp_path), stages.plan(record).wanted())
-    keys = list(order)
-    assert all(
-        keys.index(earlier.key) < keys.index(key) for key, (stage, _) in order.items() for earlier in stage.needs
-    )
-    exports = [stage.label for stage, _ in order.values() if stage.label.startswith("Export")]
+    order = Known().missing(wanted.foreseen(record, Known()))
+    assert all(order.index(earlier) < index for index, stage in enumerate(order) for earlier in stage.inputs)
+    exports = [stage.label for stage in order if stage.label.startswith("Export")]
     assert len(exports) == len({(b, "bf16" if p == "bf16" else "") for b, p in valid})
     reloaded = type(record).model_validate_json(record.model_dump_json())
-    assert [stage.key for stage in stages.plan(reloaded).wanted()] == [
-        stage.key for stage in stages.plan(record).wanted()
-    ]
-
-
-def test_another_toolchain_reuses_nothing_but_the_download(checkpoint, monkeypatch):
-    record = prepare(checkpoint("llama"), measure="mmlu,drift")
-    before = {stage.key for stage in stages.plan(record).wanted()}
-    monkeypatch.setattr("pipelines.machine.versions", lambda: {"onnxruntime": "99"})
-    assert {key.split("-")[0] for key in before & {stage.key for stage in stages.plan(record).wanted()}} == {"source"}
+    assert wanted.foreseen(reloaded, Known()) == wanted.foreseen(record, Known())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

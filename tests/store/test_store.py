@@ -10,6 +10,7 @@ from pipelines.service import runs
 from pipelines.spec import RunSpec
 from pipelines.store import cleaning
 from pipelines.store.archive import Archive
+from pipelines.store.artifacts import artifact_of
 from pipelines.store.database import Store
 
 RELEASED = sorted((Path(__file__).parent / "released_stores").iterdir())
@@ -76,4 +77,4 @@ def test_results_outlive_the_store_in_an_archive(home, tmp_path):
     restored = fresh.get(record.id)
     assert restored.variants[0].mmlu == record.variants[0].mmlu
     with pytest.raises(Refused, match="gone from the store"):
-        runs.artifact_of(restored, restored.variants[0])
+        artifact_of(restored, restored.variants[0])

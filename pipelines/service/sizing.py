@@ -2,20 +2,24 @@
 
 import json
 import shutil
-from collections.abc import Iterable
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from typing import NamedTuple
 
 from pipelines import machine
+from pipelines.digests import fingerprint
+from pipelines.engine import claims
 from pipelines.errors import Refused
 from pipelines.measure import probes
-from pipelines.plan import stages
-from pipelines.plan.estimates import Estimator, Needs, Speeds
-from pipelines.plan.stages import Stage
+from pipelines.plan import tracks, wanted
 from pipelines.record import Record
+from pipelines.stages.costs import IMPORT_S, Costs, Needs, Speeds, total
+from pipelines.stages.known import Known
 from pipelines.store import stage_cache
 from pipelines.store.database import Store
+
+SPEEDS_LAST_S = 3600  # A machine's neighbours, power mode and libraries change without its name doing so.
 
 
 class Line(NamedTuple):
@@ -24,46 +28,29 @@ class Line(NamedTuple):
 
 
 def speeds(store: Store) -> Speeds:
-    """Measured once per store and processor, in a fraction of a second."""
-    path = store.home / f"speeds-{stages.fingerprint(machine.hardware())}.json"
+    """Measured in a fraction of a second, but not again while stages run: each would slow the other."""
+    path = store.home / f"speeds-{fingerprint(machine.hardware())}.json"
     with suppress(OSError, ValueError, TypeError):
-        return Speeds(**json.loads(path.read_text()))
+        if time.time() - path.stat().st_mtime < SPEEDS_LAST_S or claims.any_held(store):
+            return Speeds(**json.loads(path.read_text()))
     measured = Speeds(probes.flops(), probes.memory_bandwidth(128 << 20))
     with suppress(OSError):
         path.write_text(json.dumps(asdict(measured)))
     return measured
 
 
-def outline(store: Store, wanted: Iterable[Stage]) -> dict[str, tuple[Stage, bool]]:
-    """Key -> (stage, whether it is done), in running order. What a finished stage was made from isn't needed."""
-    found: dict[str, tuple[Stage, bool]] = {}
-
-    def visit(stage: Stage) -> None:
-        if stage.key not in found:
-            done = stage_cache.current(store.home / "stages", stage) is not None
-            for earlier in [] if done else stage.needs:
-                visit(earlier)
-            found[stage.key] = stage, done
-
-    for stage in wanted:
-        visit(stage)
-    return found
-
-
-def total(parts: Iterable[Needs]) -> Needs:
-    parts = list(parts)
-    memory = max((part.memory_bytes for part in parts), default=0)
-    return Needs(memory, sum(part.disk_bytes for part in parts), sum(part.seconds for part in parts))
-
-
 def estimate(store: Store, record: Record) -> list[Line]:
     """A line for the baseline and each variant. A shared stage's disk and time count for the first that needs it."""
-    plan, estimator = stages.plan(record), Estimator(record, speeds(store))
-    tracks = [[*plan.baseline.stages(), *plan.extras], *(track.stages() for track in plan.variants)]
+    plan, costs = tracks.plan(record), Costs(record, speeds(store))
+    known = stage_cache.recall(store.home, wanted.foreseen(record, Known()), Known(), set())
+    goals = [[*plan.baseline.stages, *plan.extras], *(track.stages for track in plan.variants)]
     lines, counted = [], set[str]()
-    for name, track in zip(["baseline", *(variant.name for variant in record.variants)], tracks, strict=True):
-        left = {key: estimator.needs(stage) for key, (stage, done) in outline(store, track).items() if not done}
-        lines.append(Line(name, total(Needs(n.memory_bytes, 0, 0) if key in counted else n for key, n in left.items())))
+    for name, own in zip(["baseline", *(variant.name for variant in record.variants)], goals, strict=True):
+        left = {stage.key: stage.estimate(costs) for stage in known.missing(own)}
+        parts = [Needs(needs.memory_bytes, 0, 0) if key in counted else needs for key, needs in left.items()]
+        if left and not counted:
+            parts.append(Needs(0, 0, IMPORT_S))
+        lines.append(Line(name, total(parts)))
         counted.update(left)
     return lines
 

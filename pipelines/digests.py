@@ -1,0 +1,18 @@
+"""Short names for values and for the content of files. They tell things apart, and prove nothing to an adversary."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def of_file(path: Path) -> str:
+    """SHA-256 would take as long as exporting the model."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

@@ -1,0 +1,178 @@
+"""The ways to make a build. Each is a value, whose parameters say everything about its Olive passes.
+
+`$source` and `$calibration` stand for paths that only the machine that runs the workflow knows.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pipelines.models import catalog, shapes
+from pipelines.record import Source
+from pipelines.spec import RunSpec
+
+Passes = dict[str, dict[str, Any]]
+# Effort -> windows for GPTQ, their length, and windows of 512 tokens for selection. Thorough is the published setting.
+CALIBRATION = {"quick": (8, 512, 2), "standard": (16, 512, 4), "thorough": (128, 2048, 256)}
+_FIT_FACTOR = 3  # Fitting a size has more to decide, and takes this much more text.
+
+
+def float_of(backend: str) -> str:
+    return "fp32" if backend == "cpu" else "fp16"
+
+
+@dataclass(frozen=True)
+class Request:
+    spec: RunSpec
+    source: Source
+    backend: str
+
+    @property
+    def group_size(self) -> int:
+        """The published size, or the largest that fits the model. Our passes can pad if none does."""
+        return shapes.group_size(self.source, 32 if self.backend == "webgpu" else 128) or 32
+
+    @property
+    def selection(self) -> str:
+        entry = catalog.load().entry(self.source.name)
+        return entry.selection if entry else "kld_gradient"
+
+    def export(self, precision: str | None = None) -> Passes:
+        if self.source.format == "onnx":
+            return {}
+        exporter = catalog.load().families[self.source.family].exporter
+        step: dict[str, Any] = {"type": exporter, "precision": precision or float_of(self.backend)}
+        can_share = exporter == "PressModelBuilder" and self.spec.passes == "press"
+        if can_share and shapes.is_tied(self.source):
+            step["extra_options"] = {"shared_embeddings": True}
+        return {"export": step}
+
+
+@dataclass(frozen=True)
+class Method:
+    """By itself, it leaves an ONNX model as it is."""
+
+    def passes(self, request: Request) -> Passes:
+        return {}
+
+    def stock_passes(self, request: Request) -> Passes:
+        """The nearest thing that Olive's own quantizers make."""
+        return self.passes(request)
+
+    def objection(self, request: Request) -> str | None:
+        """Why it can't be applied, and what to do instead."""
+        return None
+
+
+@dataclass(frozen=True)
+class Export(Method):
+    number_type: str
+
+    def passes(self, request: Request) -> Passes:
+        return request.export(self.number_type)
+
+
+@dataclass(frozen=True)
+class Blocks(Method):
+    """Quantization that needs no data."""
+
+    grid: Literal["kquant", "rtn", "nf4"]
+    bits: int
+    block_size: int = 32
+
+    def passes(self, request: Request) -> Passes:
+        step = {"type": "PressBlockQuantization", "method": self.grid, "bits": self.bits, "block_size": self.block_size}
+        return request.export() | {"quantize": step}
+
+    def stock_passes(self, request: Request) -> Passes:
+        if self.grid == "rtn":
+            rounding = {"type": "Rtn", "bits": self.bits, "sym": False, "group_size": request.group_size}
+            return _stock_checkpoint(request, {"round": rounding})
+        step: dict[str, Any] = {"type": "OnnxKQuantQuantization", "bits": self.bits, "block_size": self.block_size}
+        if self.grid == "nf4":
+            step = {"type": "OnnxBnb4Quantization", "precision": "nf4"}
+        step["save_as_external_data"] = True
+        if request.source.task == "speech" and request.backend == "cpu":
+            step["accuracy_level"] = 4  # As published.
+        return request.export() | {"quantize": step}
+
+    def objection(self, request: Request) -> str | None:
+        return _against_stock_checkpoint(request, "int4-rtn") if self.grid == "rtn" else None
+
+
+@dataclass(frozen=True)
+class Calibrated(Method):
+    """GPTQ, with more bits where they matter: as published, or as many as fit a size."""
+
+    fit_bytes: int | None = None
+
+    def passes(self, request: Request) -> Passes:
+        spec = request.spec
+        windows, length, selection_windows = CALIBRATION[spec.effort]
+        factor = _FIT_FACTOR if self.fit_bytes and spec.effort != "thorough" else 1
+        step: dict[str, Any] = {
+            "type": "PressCalibratedQuantization",
+            "source": "$source",
+            "calibration": "$calibration",
+        }
+        if self.fit_bytes:
+            step["fit_bytes"] = self.fit_bytes
+        else:
+            step |= {"selection": request.selection, "group_size": request.group_size}
+        step |= {"windows": factor * windows, "window_length": length, "selection_windows": factor * selection_windows}
+        step["seed"] = spec.seed
+        if spec.trust_remote_code:
+            step["trust_remote_code"] = True
+        return request.export() | {"quantize": step}
+
+    def stock_passes(self, request: Request) -> Passes:
+        grid = {"bits": 4, "sym": False, "group_size": request.group_size}
+        select = {"type": "PressSelectiveMixedPrecision", "algorithm": request.selection, "high_bits": 8, "ratio": 0.65}
+        steps: Passes = {"select": select | grid, "gptq": {"type": "PressGptq"} | grid}
+        steps = {name: step | calibration_options(request.spec, step["type"]) for name, step in steps.items()}
+        return _stock_checkpoint(request, steps)
+
+    def objection(self, request: Request) -> str | None:
+        if self.fit_bytes and request.spec.passes == "stock":
+            return "Olive's stock passes can't fit a size; leave out --passes stock"
+        if reason := _against_stock_checkpoint(request, "int4"):
+            return reason
+        if request.source.format == "onnx" and not request.spec.source:
+            name = "fit" if self.fit_bytes else "int4"
+            return f"{name} is calibrated on the PyTorch model; name it with --source, or choose q4_k_m"
+        return None
+
+
+@dataclass(frozen=True)
+class Imported(Method):
+    """Someone else's passes, already fitted to the model."""
+
+    steps: Passes
+
+    def passes(self, request: Request) -> Passes:
+        return self.steps
+
+
+def calibration_options(spec: RunSpec, pass_type: str) -> dict[str, Any]:
+    """What Olive's own selection and GPTQ passes need to read our text."""
+    windows, length, selection_windows = CALIBRATION[spec.effort]
+    if pass_type == "PressGptq":
+        return {"calibration": "$calibration", "windows": windows, "window_length": length}
+    return {"calibration": "$calibration", "windows": selection_windows, "window_length": 512}
+
+
+def _against_stock_checkpoint(request: Request, name: str) -> str | None:
+    if request.spec.passes != "stock":
+        return None
+    if request.source.family == "gemma4" or request.source.format == "onnx":
+        return f"Olive's stock {name} can't start from {request.source.name}; leave out --passes stock"
+    if not shapes.group_size(request.source, 128):
+        return f"Olive's stock {name} needs widths that 16 divides; leave out --passes stock"
+    return None
+
+
+def _stock_checkpoint(request: Request, first: Passes) -> Passes:
+    wide = {name: {"bits": 8} for name in ("lm_head", "model.embed_tokens")}
+    grid = {"sym": False, "group_size": request.group_size}
+    head = {"type": "Rtn", "bits": 8, **grid, "lm_head": True, "embeds": True, "overrides": wide}
+    tie = {"type": "GraphSurgeries", "surgeries": [{"surgeon": "TieWordEmbeddings"}], "save_as_external_data": True}
+    return first | {"head": head} | request.export("int4") | ({"tie": tie} if shapes.is_tied(request.source) else {})

@@ -1,0 +1,77 @@
+"""The precisions. Each is a name for a method with its parameters, and adding one here adds it everywhere."""
+
+from dataclasses import dataclass, field
+
+from pipelines.plan.methods import Blocks, Calibrated, Export, Method, float_of
+from pipelines.spec import AS_IS, FIT, IMPORTED
+
+
+@dataclass(frozen=True)
+class Preset:
+    method: Method
+    description: str
+    bits: float  # Per weight of a layer, scales included. For estimates.
+    colour: str  # From Okabe and Ito, or Paul Tol: they stay apart under colour blindness and on both themes.
+    not_for: dict[str, str] = field(default_factory=dict)  # Backend -> why not, and what to choose instead.
+    speech: bool = False  # Whether Whisper is built so.
+    decode_factor: float = 1.3  # A decoding step's time, over that of reading the weights. For estimates.
+
+
+def _wrong_float(name: str, *backends: str) -> dict[str, str]:
+    return {b: f"{name} is not built for {b}, whose full precision is {float_of(b)}; choose that" for b in backends}
+
+
+PRESETS = {
+    "fp32": Preset(
+        Export("fp32"),
+        "Export only: the CPU's full precision",
+        32,
+        "#56B4E9",
+        _wrong_float("fp32", "cuda", "webgpu"),
+        speech=True,
+    ),
+    "fp16": Preset(
+        Export("fp16"), "Export only: a GPU's full precision", 16, "#56B4E9", _wrong_float("fp16", "cpu"), speech=True
+    ),
+    "bf16": Preset(
+        Export("bf16"),
+        "Export only, in bfloat16",
+        16,
+        "#6F63C9",
+        {b: f"bf16 has no {b} kernels; choose {float_of(b)}, or the cuda backend" for b in ("cpu", "webgpu")},
+    ),
+    "int8": Preset(Blocks("kquant", 8), "8-bit k-quant in blocks of 32", 8.8, "#0072B2", speech=True),
+    "int4": Preset(
+        Calibrated(), "Calibrated: 4-bit GPTQ, with the sensitive layers, head and embeddings at 8 bits", 5.8, "#009E73"
+    ),
+    "int4-rtn": Preset(Blocks("rtn", 4), "4-bit round-to-nearest: the quickest to build", 4.65, "#D55E00"),
+    "q4_k_m": Preset(
+        Blocks("kquant", 4), "4-bit k-quant in blocks of 32 (an ONNX model, not a GGUF file)", 4.65, "#E69F00"
+    ),
+    "nf4": Preset(
+        Blocks("nf4", 4),
+        "4-bit NormalFloat in blocks of 64",
+        4.3,
+        "#CC79A7",
+        {"webgpu": "nf4 has no webgpu kernel; choose q4_k_m or int4"},
+        decode_factor=10,
+    ),
+}
+# These come about by other options than --precision.
+_UNLISTED = {
+    FIT: Preset(Calibrated(), "Calibrated, with bits and block sizes chosen per layer to fit a size", 8.8, "#999933"),
+    AS_IS: Preset(Method(), "An existing ONNX model, unchanged", 6, "#AA4499"),
+    IMPORTED: Preset(Method(), "An imported Olive workflow", 4.65, "#AA4499"),
+}
+
+
+def of(precision: str) -> Preset:
+    """For any variant's or exporter's precision."""
+    return PRESETS.get(precision) or _UNLISTED.get(precision) or _UNLISTED[IMPORTED]
+
+
+def invalid_pair(backend: str, precision: str, task: str = "text") -> str | None:
+    """Why `precision` can't be built for `backend`, with what to choose instead."""
+    if task == "speech" and not of(precision).speech:
+        return f"Whisper is built in float or int8, not {precision}; choose {float_of(backend)} or int8"
+    return of(precision).not_for.get(backend)

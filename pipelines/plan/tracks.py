@@ -1,0 +1,148 @@
+"""A record's request as stages."""
+
+import json
+from typing import Any
+
+from pipelines.models import shapes
+from pipelines.passes import EXPORTERS
+from pipelines.plan import presets
+from pipelines.plan.methods import Passes, float_of
+from pipelines.record import Record, Result, Source
+from pipelines.spec import FIT
+from pipelines.stages import measures
+from pipelines.stages.base import ModelStage
+from pipelines.stages.build import Build
+from pipelines.stages.checks import CheckArtifact, CheckExport, CheckOnItsOwn, Probe
+from pipelines.stages.costs import Weights, table_size
+from pipelines.stages.fetch import Fetch
+from pipelines.stages.measures import Subject
+from pipelines.stages.tracks import Plan, Track
+
+_FLOATS = ("fp32", "fp16", "bf16")
+Proof = CheckExport | CheckOnItsOwn | None
+
+
+def plan(record: Record) -> Plan:
+    planner = _Planner(record)
+    on_baseline = measures.stages_for(planner.baseline)
+    return Plan(
+        Track(planner.origin, [], [stage for stage in on_baseline if not stage.optional]),
+        [planner.variant(result) for result in record.variants],
+        [stage for stage in on_baseline if stage.optional],
+        record.hardware,
+        record.versions,
+    )
+
+
+class _Planner:
+    def __init__(self, record: Record) -> None:
+        self.record, self.spec = record, record.spec
+        self.start = self._fetch(record.source)
+        self.origin = self._fetch(record.original) if record.original else self.start
+        self.baseline = Subject(record, "baseline", self.origin, self._place(record.baseline.backend), None)
+        self.probe = self._probe(self.origin, "the source")
+
+    def _place(self, backend: str) -> str:
+        hardware = self.record.hardware
+        provider = hardware.get("providers", {}).get(backend)
+        return json.dumps([hardware.get("cpu"), hardware.get("gpus"), provider, self.spec.address])
+
+    def _fetch(self, source: Source) -> Fetch:
+        is_onnx = source.format == "onnx"
+        return Fetch(
+            label=f"Fetch {source.name}",
+            source=source,
+            identity=Fetch.identity_of(source),
+            # onnxruntime refuses weights behind a link, and a cluster's nodes can't follow one out of the store.
+            copies=is_onnx or self.spec.executor != "local",
+            trust_remote_code=self.spec.trust_remote_code,
+            weights=Weights(source.weight_bytes, not is_onnx, is_onnx and source.precision in {"fp16", "bf16"}),
+        )
+
+    def _probe(self, model: ModelStage, name: str) -> Probe:
+        speech = self.record.source.task == "speech"
+        return Probe(label=f"Probe {name}", model=model, place=self.baseline.place, speech=speech)
+
+    def _weights(self, precision: str) -> Weights:
+        source, preset = self.record.source, presets.of(precision)
+        tables = table_size(source) * (1 if shapes.is_tied(source) else 2)
+        bits = (source.parameters - tables) * preset.bits + tables * max(preset.bits, presets.of("int8").bits)
+        size = bits / 8 + shapes.rope_bytes(source, 4)
+        if precision == FIT:
+            size = min(size, self.spec.fit or size)
+        return Weights(size, is_half=preset.bits == 16, decode_factor=preset.decode_factor)
+
+    def _build(
+        self, label: str, result: Result, start: ModelStage, passes: Passes, weights: Weights, proof: Proof = None
+    ) -> Build:
+        setting, text = dict(result.workflow or {}), json.dumps(passes)
+        del setting["passes"]
+        return Build(
+            label=label,
+            start=start,
+            setting=setting,
+            passes=tuple(passes.items()),
+            proof=proof,
+            source=self.origin if "$source" in text else None,
+            calibration=self.record.data["calibration"].fingerprint if "$calibration" in text else None,
+            trust_remote_code=self.spec.trust_remote_code,
+            weights=weights,
+        )
+
+    def _export(self, result: Result, step: dict[str, Any], checkpoint: ModelStage) -> Build:
+        precision = step.get("precision", "fp32")
+        label = f"Export {result.backend}-{precision}"
+        return self._build(label, result, checkpoint, {"export": step}, self._weights(precision))
+
+    def _check_export(self, export: ModelStage, probe: Probe, backend: str, precision: str | None) -> CheckExport:
+        return CheckExport(label=f"Check the {precision} export", model=export, place=self._place(backend), probe=probe)
+
+    def _from_onnx(self, result: Result) -> tuple[ModelStage, Proof]:
+        source = self.record.source
+        if self.record.original:
+            return self.start, self._check_export(self.start, self.probe, result.backend, source.precision)
+        if source.checked:
+            return self.start, None
+        label = f"Check {source.name} on its own"
+        return self.start, CheckOnItsOwn(label=label, model=self.start, place=self.baseline.place, probe=self.probe)
+
+    def _from_pytorch(self, result: Result, before: Passes, step: dict[str, Any]) -> tuple[ModelStage, Proof]:
+        checkpoint: ModelStage = self.start
+        probe, precision = self.probe, step.get("precision", "fp32")
+        if before:
+            weights = Weights(self._weights("int4").size_bytes, is_pytorch=True)
+            checkpoint = self._build(f"Quantize {result.name}", result, self.start, before, weights)
+            probe = self._probe(checkpoint, f"the {result.name} checkpoint")
+        export = self._export(result, step, checkpoint)
+        if precision in _FLOATS or any(earlier.get("lm_head") for earlier in before.values()):
+            return export, self._check_export(export, probe, result.backend, precision)
+        # The exporter rounds whatever is still float, so no checkpoint equals the result; a float export can.
+        precision = float_of(result.backend)
+        plain = self._export(result, {"type": step["type"], "precision": precision}, self.start)
+        return export, self._check_export(plain, self.probe, result.backend, precision)
+
+    def variant(self, result: Result) -> Track:
+        """The workflow is cut round its export, which is checked against its checkpoint and shared."""
+        passes = list((result.workflow or {}).get("passes", {}).items())
+        cut = next((index for index, (_, step) in enumerate(passes) if step["type"] in EXPORTERS), None)
+        if cut is None:
+            before, after = {}, dict(passes)
+            model, proof = self._from_onnx(result)
+        else:
+            before, after = dict(passes[:cut]), dict(passes[cut + 1 :])
+            model, proof = self._from_pytorch(result, before, passes[cut][1])
+        if after:
+            label = f"{'Finish' if before else 'Quantize'} {result.name}"
+            model = self._build(label, result, model, after, self._weights(result.precision), proof)
+        elif isinstance(proof, CheckExport) and (proof.model, proof.probe) == (model, self.probe):
+            proof = None  # The artifact's own check makes the same comparison.
+        check = CheckArtifact(
+            label=f"Check {result.name}",
+            model=model,
+            place=self._place(result.backend),
+            probe=self.probe,
+            proof=proof,
+            most_bytes=self.spec.fit if result.precision == FIT else None,
+        )
+        subject = Subject(self.record, result.name, model, check.place, self.baseline)
+        return Track(model, [proof, check] if proof else [check], measures.stages_for(subject))

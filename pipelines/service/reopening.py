@@ -1,0 +1,81 @@
+"""Queueing a run again: to do what it lacks, to extend its sample, or because its source has changed."""
+
+from pathlib import Path
+
+from filelock import FileLock
+
+from pipelines.errors import Refused
+from pipelines.models import locate
+from pipelines.models.source import inspect
+from pipelines.plan import request
+from pipelines.record import Record, Source, new_id
+from pipelines.stages.base import data_path
+from pipelines.store.database import Store
+
+
+def reopen(store: Store, run_id: str, *, questions: int | None = None, unattended: bool = False) -> FileLock:
+    """Returns the run's lock. Its finished results stay until their successors are finished too."""
+    if not (lock := store.claim(run_id, wait_s=0.5)):
+        raise Refused(f"Run {run_id} is still going; wait for it, or cancel it first.")
+    try:
+        record = store.load(run_id)
+        for data in record.data.values():
+            if not (store.home / data_path(data.fingerprint)).is_file():
+                raise Refused(f"This store has the results of run {run_id}, but not {data.name}; start a new run.")
+        if questions is not None:
+            extend(record, questions)
+        _look_again(store, record)
+        store.requeue(record, unattended=unattended)
+    except BaseException:
+        lock.release()
+        raise
+    return lock
+
+
+def extend(record: Record, questions: int) -> None:
+    available = record.data["questions"].available if "questions" in record.data else 0
+    size = min(questions, available)
+    if size <= record.answered:
+        remedy = "ask for more than that" if record.answered < available else "start a run with more questions to ask"
+        raise Refused(f"Run {record.id} has asked {record.answered} questions, so it can't be extended; {remedy}.")
+    record.earlier_samples = [earlier for earlier in (*record.earlier_samples, record.asked) if earlier < size]
+    record.spec = record.spec.model_copy(update={"questions": questions})
+
+
+def next_sample_size(record: Record) -> int | None:
+    """Enough to settle the nearest undecided variant, but at least half as many again and at most four times."""
+    now = record.answered or record.asked
+    if "questions" not in record.data or now >= record.data["questions"].available:
+        return None
+    more = min(
+        (v.verdict.more_questions for v in record.variants if v.verdict and v.verdict.more_questions), default=now
+    )
+    return min(now + min(max(more, now // 2, 1), 3 * now), record.data["questions"].available)
+
+
+def _look_again(store: Store, record: Record) -> None:
+    source = _as_it_is_now(record.source, record)
+    original = _as_it_is_now(record.original, record) if record.original else None
+    if (source, original) == (record.source, record.original):
+        return
+    baseline, variants, _ = request.blank_results(record.spec, source, original)
+    note = f"{(original if original and source == record.source else source).name} changed after the run began, "
+    note += "so everything made from it was redone."
+    if any(variant.status == "done" for variant in record.variants):
+        store.set_aside(record.id, copy_id := new_id())
+        note += f" The earlier results are run {copy_id}."
+    record.source, record.original, record.baseline, record.variants = source, original, baseline, variants
+    record.pytorch, record.recommendation, record.steps = [], None, []
+    record.notes.append(note)
+
+
+def _as_it_is_now(source: Source, record: Record) -> Source:
+    """A user's folder may have changed. A Hub revision can't, nor can an artifact in the store."""
+    if source.on_hub:
+        return source
+    if not Path(source.location).is_dir():
+        raise Refused(f"The folder {source.location} is gone; put it back, or start a new run.")
+    place = locate.in_folder(Path(source.location))
+    if source.checked or place.revision == source.revision:
+        return source
+    return inspect(place, trust_remote_code=record.spec.trust_remote_code).model_copy(update={"name": source.name})

@@ -1,0 +1,91 @@
+"""Running some of a workflow's passes through Olive."""
+
+import json
+from typing import Any
+
+from pipelines.digests import fingerprint
+from pipelines.models import shapes
+from pipelines.passes import EXPORTERS, PASSES
+from pipelines.quant import KEPT_ACTIVATION_BYTES
+from pipelines.stages import imports, toolchain
+from pipelines.stages.base import Job, ModelStage, Nothing, Stage
+from pipelines.stages.costs import OLIVE_BYTES, Costs, Needs
+
+_DISK_BYTES_PER_S = 200e6
+
+
+class Build(ModelStage):
+    start: ModelStage
+    setting: dict[str, Any]  # The workflow without its passes.
+    passes: tuple[tuple[str, dict[str, Any]], ...]
+    proof: Stage[Any] | None = None  # Nothing is made from an export before this has passed.
+    source: ModelStage | None = None  # What `$source` stands for,
+    calibration: str | None = None  # and the fingerprint of what `$calibration` does.
+
+    kind = "olive"
+    counts_as = "build"
+
+    @property
+    def preload(self) -> imports.Imports:
+        return imports.OLIVE
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        """Olive imports our passes by name."""
+        ours = {f"pipelines.passes.{PASSES[step['type']]}" for _, step in self.passes if step["type"] in PASSES}
+        return __name__, *sorted(ours)
+
+    @property
+    def _calibration_cache(self) -> str | None:
+        if not self.source:
+            return None
+        return f"answers/calibration-{fingerprint([self.source.key, self.calibration, toolchain.of(self.modules)])}"
+
+    @property
+    def side_folders(self) -> dict[str, bool]:
+        return {self._calibration_cache: True} if self._calibration_cache else {}
+
+    def run(self, job: Job) -> Nothing:
+        from pipelines.passes import olive_run
+
+        paths = {}
+        if self.source:
+            paths["$source"] = job.model(self.source)
+        if self.calibration:
+            paths["$calibration"] = job.data(self.calibration)
+        olive_run.run(
+            json.loads(json.dumps(self.setting | {"passes": dict(self.passes)})),
+            job.model(self.start),
+            job.output / "model",
+            job.scratch,
+            paths=paths,
+            calibration_cache=job.home / self._calibration_cache if self._calibration_cache else None,
+        )
+        return Nothing()
+
+    def estimate(self, costs: Costs) -> Needs:
+        parts = [_pass_needs(step, costs) for _, step in self.passes]
+        memory = OLIVE_BYTES + max(8.0 * costs.table, *(memory for memory, _ in parts))
+        seconds = 1 + self.weights.size_bytes / _DISK_BYTES_PER_S + sum(seconds for _, seconds in parts)
+        return Needs(memory, self.weights.size_bytes + (0.55 * costs.parameters if self.source else 0), seconds)
+
+
+def _pass_needs(step: dict[str, Any], costs: Costs) -> tuple[float, float]:
+    """Bytes of memory, and seconds."""
+    kind, weights, source = step["type"], costs.parameters, costs.source
+    if kind in EXPORTERS:
+        return costs.stored_bytes * (3 if kind == "PressMobiusBuilder" else 1.1) + 6 * costs.table, weights / 1e8
+    if kind == "PressBlockQuantization":
+        return 8 * costs.table, weights / 4e7
+    tokens = step.get("windows", 0) * step.get("window_length", 0)
+    activations = 4 * 512 * shapes.layers(source) * sum(map(sum, shapes.layer_matrices(source)))
+    if kind == "PressCalibratedQuantization":
+        widest = max(inputs for _, inputs in shapes.layer_matrices(source))
+        memory = costs.stored_bytes + 16 * widest**2 + 4 * costs.table + 8 * tokens * shapes.width(source) + 4e8
+        memory += activations if activations < KEPT_ACTIVATION_BYTES else 0
+        calibrating = costs.compute_s(1.8 * tokens + 4 * 512 * step.get("selection_windows", 4))
+        factoring = shapes.layers(source) * widest**3 / costs.speeds.flops
+        return memory, calibrating + factoring + weights / 2e7
+    # Olive's own passes hold the whole model in float32, and kld_gradient two of them with gradients.
+    copies = 4 if step.get("algorithm") == "kld_gradient" else 2
+    return 4 * copies * weights + (copies - 2) * activations, costs.compute_s(copies * 2 * tokens) + weights / 4e6

@@ -1,0 +1,84 @@
+"""The terms in which stages estimate themselves, from the model's config and this machine's measured speed.
+
+The constants are fitted to the runs in docs/benchmarks.md, on a CPU. A GPU makes the times too long.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pipelines import machine
+from pipelines.models import shapes
+from pipelines.record import Record, Source
+
+TORCH_BYTES, OLIVE_BYTES, ONNX_BYTES = 450e6, 600e6, 150e6  # A worker before it has loaded a model.
+IMPORT_S = 8.0  # Paid once per run, and by each stage that starts with nothing imported.
+PROBE_TOKENS = 256
+
+
+@dataclass(frozen=True)
+class Speeds:
+    flops: float
+    bytes_per_s: float
+
+
+@dataclass(frozen=True)
+class Needs:
+    memory_bytes: float
+    disk_bytes: float
+    seconds: float  # With all of the cores.
+
+
+def total(parts: Iterable[Needs]) -> Needs:
+    """One after another."""
+    parts = list(parts)
+    memory = max((part.memory_bytes for part in parts), default=0)
+    return Needs(int(memory), int(sum(part.disk_bytes for part in parts)), sum(part.seconds for part in parts))
+
+
+@dataclass(frozen=True)
+class Weights:
+    """What a model will be like, as far as estimates care."""
+
+    size_bytes: float
+    is_pytorch: bool = False
+    is_half: bool = False  # A CPU computes it in float32.
+    decode_factor: float = 1.3  # A decoding step's time, over that of reading the weights.
+
+    @property
+    def wide_bytes(self) -> float:
+        return self.size_bytes * (2 if self.is_half else 1)
+
+
+def table_size(source: Source) -> int:
+    """The weights in the embedding table."""
+    return min(shapes.vocabulary(source) * shapes.width(source), source.parameters // 2)
+
+
+class Costs:
+    def __init__(self, record: Record, speeds: Speeds) -> None:
+        self.source, self.speeds = record.source, speeds
+        self.parameters, self.table = self.source.parameters, table_size(self.source)
+        self.stored_bytes = (record.original or self.source).weight_bytes
+        self.logits_bytes = 4.0 * PROBE_TOKENS * shapes.vocabulary(self.source)
+        self._active_share = max(shapes.expert_share(self.source), 0.15)
+
+    def compute_s(self, tokens: float) -> float:
+        return 2 * self.parameters * self._active_share * tokens / self.speeds.flops
+
+    def opening_s(self, weights: Weights) -> float:
+        return 0.7 + weights.size_bytes / 5e8
+
+    def loaded_bytes(self, weights: Weights, *, lean: bool = False) -> float:
+        if not weights.is_pytorch:
+            return ONNX_BYTES + 1.35 * weights.wide_bytes
+        lean = lean or 4 * self.parameters > 0.45 * machine.memory_bytes()
+        return TORCH_BYTES + self.stored_bytes + (0 if lean else 4 * self.parameters)
+
+    def reading_bytes(self, weights: Weights) -> float:
+        """Loaded, and with transformers for its tokenizer, which a PyTorch model has already."""
+        return self.loaded_bytes(weights) + (0 if weights.is_pytorch else TORCH_BYTES)
+
+    def decode_s(self, weights: Weights, tokens: float) -> float:
+        read = (4 * self.parameters if weights.is_pytorch else weights.size_bytes) * self._active_share
+        overhead = shapes.layers(self.source) * (1e-3 if weights.is_pytorch else 1e-4)
+        return tokens * (read * weights.decode_factor / self.speeds.bytes_per_s + overhead)

@@ -1,0 +1,81 @@
+"""Drift from the baseline's next-token distribution."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pipelines.digests import fingerprint
+from pipelines.record import Drift, Record, Result
+from pipelines.stages import imports
+from pipelines.stages.base import Job, OfModel, Stage
+from pipelines.stages.costs import Costs, Needs
+from pipelines.stages.measures import Measure, Subject
+
+_WINDOW_COST = 600  # In tokens: 512, and the head for half of them.
+
+
+class DriftReference(OfModel[Drift]):
+    text: str  # The text's fingerprint,
+    source: str  # and its name.
+    windows: int
+    protocol: str
+
+    kind = "drift_reference"
+    result_type = Drift
+    disposable = True
+
+    @property
+    def preload(self) -> imports.Imports:
+        return imports.TORCH  # For the tokenizer, whatever the model is.
+
+    def estimate(self, costs: Costs) -> Needs:
+        weights = self.model.weights
+        memory = costs.loaded_bytes(weights, lean=True) + 4 * costs.logits_bytes
+        seconds = costs.opening_s(weights) + costs.compute_s(_WINDOW_COST * self.windows)
+        return Needs(memory, self.windows * costs.logits_bytes / 2, seconds)
+
+    def run(self, job: Job) -> Drift:
+        from pipelines.measure import drift
+
+        text = job.data(self.text).read_text(encoding="utf-8")
+        figures = drift.reference(job.open(self.model), text, self.windows, job.output)
+        return Drift(**figures, source=self.source, protocol=self.protocol)
+
+    def enter(self, found: Drift, result: Result, record: Record) -> None:
+        result.drift = found
+
+
+class MeasureDrift(OfModel[Drift]):
+    reference: DriftReference
+
+    kind = "drift"
+    result_type = Drift
+
+    def estimate(self, costs: Costs) -> Needs:
+        weights = self.model.weights
+        seconds = costs.opening_s(weights) + costs.compute_s(_WINDOW_COST * self.reference.windows)
+        return Needs(costs.loaded_bytes(weights) + 6 * costs.logits_bytes, 0, seconds)
+
+    def run(self, job: Job) -> Drift:
+        from pipelines.measure import drift
+
+        figures = drift.against(job.open(self.model), job.folder(self.reference))
+        return Drift(**figures, source=self.reference.source, protocol=self.reference.protocol)
+
+    def enter(self, found: Drift, result: Result, record: Record) -> None:
+        result.drift = found
+
+
+def _stages(subject: Subject) -> Iterator[Stage[Any]]:
+    record = subject.record
+    data, windows = record.data["drift"], record.spec.drift_windows
+    reference = DriftReference(
+        **subject.origin.fields("Drift"),
+        text=data.fingerprint,
+        source=data.name,
+        windows=windows,
+        protocol=fingerprint([subject.protocol("drift", windows=windows), (record.original or record.source).revision]),
+    )
+    yield MeasureDrift(**subject.fields("Drift"), reference=reference) if subject.baseline else reference
+
+
+MEASURE = Measure(_stages, "drift", "Drift")

@@ -1,32 +1,33 @@
 """The estimates against what each variant really took, for every finished run in the store."""
 
-from pipelines.plan.estimates import Estimator, Needs
-
 from benchmarks.harness import Scorecard
-from pipelines.engine import sizing
-from pipelines.plan import stages
-from pipelines.store import cleaning, stage_cache
+from pipelines.plan import tracks
+from pipelines.service import sizing
+from pipelines.stages.base import stage_path
+from pipelines.stages.costs import Costs, Needs, total
+from pipelines.store import cleaning, stage_cache, uses
 from pipelines.store.database import Store
 
 
 def main() -> None:
     store, card, seen = Store(), Scorecard(), set()
     for record in (store.load(summary.id) for summary in store.summaries() if summary.status == "done"):
-        plan, estimator = stages.plan(record), Estimator(record, sizing.speeds(store))
-        for result, track in zip(record.results, [plan.baseline, *plan.variants], strict=True):
+        costs = Costs(record, sizing.speeds(store))
+        shares = {step.key: step.share for step in record.steps if not step.reused}
+        for result, track in zip(record.results, tracks.plan(record).tracks, strict=True):
             name = f"{record.source.name.rpartition('/')[2]} {result.name} ({record.spec.passes})"
-            chain = {stage.key: stage for last in track.stages() for stage in last.ancestry() if stage.kind != "source"}
-            found = {key: stage_cache.outcome(store.home / "stages" / key) for key in chain}
+            chain = {stage for last in track.stages for stage in last.ancestry() if not stage.local}
+            found = {stage.key: stage_cache.unseal(store.home / stage_path(stage.key)) for stage in chain}
             if name in seen or not chain or record.source.format == "onnx" or not all(found.values()):
                 continue
             seen.add(name)
-            said = sizing.total(map(estimator.needs, chain.values()))
-            took = sizing.total(
-                Needs(outcome["peak_memory_bytes"], cleaning.size_of(store.home / "stages" / key), outcome["seconds"])
-                for key, outcome in found.items()
+            said = total(stage.estimate(costs) for stage in chain)
+            spent = {key: sealed.spent[key] for key, sealed in found.items()}
+            took = Needs(
+                max(part.peak_memory_bytes for part in spent.values()),
+                sum(cleaning.size_of(store.home / path) for path in uses.of_stages(chain)),
+                sum(part.seconds * shares.get(key, 1) for key, part in spent.items()),
             )
-            memos = {stage.inputs["memo"] for stage in chain.values() if "memo" in stage.inputs}
-            took = sizing.total([took, *(Needs(0, cleaning.size_of(store.home / memo), 0) for memo in memos)])
             card.target(f"{name}: memory", said.memory_bytes / took.memory_bytes, at_least=0.7, at_most=1.3)
             if took.disk_bytes > 1e7:
                 card.target(f"{name}: disk", said.disk_bytes / took.disk_bytes, at_least=0.7, at_most=1.3)

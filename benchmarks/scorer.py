@@ -69,17 +69,19 @@ def race(card: Scorecard, data: Path, subjects: list[str], precision: str) -> No
         card.note(f"{shots}-shot: equal answers", f"{sum(map(int.__eq__, ours[1], theirs[1]))} of {len(asked)}")
 
 
+def _scoring_peak(artifact: str, data: Path, count: int) -> float:
+    record = run(artifact, "--measure", "mmlu", "--mmlu", data, "--questions", count)
+    key = next(step.key for step in record.steps if step.key.startswith("mmlu"))
+    return stage_cache.unseal(Store().home / "stages" / key).spent[key].peak_memory_bytes / 1e6
+
+
 def memory(card: Scorecard, data: Path) -> None:
     """On the model's first layer alone: growth with the questions shows all the more beside few weights."""
     with tempfile.TemporaryDirectory() as folder:
         AutoModelForCausalLM.from_pretrained(SMALL, num_hidden_layers=1).save_pretrained(folder)
         load_tokenizer(SMALL).save_pretrained(folder)
         path = run(folder, "--precision", "int8", "--measure", "none").variants[0].path
-    peaks = []
-    for count in (285, 2850):
-        record = run(path, "--measure", "mmlu", "--mmlu", data, "--questions", count)
-        key = next(step.key for step in record.steps if step.key.startswith("mmlu"))
-        peaks.append(stage_cache.outcome(Store().home / "stages" / key)["peak_memory_bytes"] / 1e6)
+    peaks = [_scoring_peak(path, data, count) for count in (285, 2850)]
     card.target(
         f"Peak memory, 2,850 over 285 questions ({peaks[1]:.0f} against {peaks[0]:.0f} MB)",
         peaks[1] / peaks[0],

@@ -15,11 +15,11 @@ from components.try_it import TryTab
 from components.view import QUIET, Updates, View, html
 from components.visitors import Visitor
 from pipelines.errors import Refused
-from pipelines.record import Record
+from pipelines.record import ACTIVE, Record
 from pipelines.store import examples
 from pipelines.store.database import Summary
 
-_TICK_S = 1.5
+_TICK_S, _IDLE_TICK_S = 1.5, 5.0  # While a run is going, and otherwise.
 _BRAND = '<header class="op-brand"><h1>Olive Press</h1><p>Which build do I ship, and what does it cost me?</p></header>'
 
 
@@ -46,7 +46,9 @@ class Page:
                 with gr.Tab("Publish", id="publish"):
                     self._publish = PublishTab(access, view)
 
+            self._timer = gr.Timer(_TICK_S)
             outputs = [
+                self._timer,
                 self._chooser,
                 self._account,
                 *self._runs.outputs,
@@ -59,7 +61,7 @@ class Page:
             for action in (opened, chosen, *build.actions, *self._runs.actions, *self._compare.actions):
                 action.then(self._refresh, view, outputs, **QUIET)
             # Gradio builds every output of an event anew, changed or not, so the timer's has only the few live ones.
-            gr.Timer(_TICK_S).tick(self._tick, view, [self._outline, *self._runs.outputs], api_name="tick", **QUIET)
+            self._timer.tick(self._tick, view, [self._outline, *self._runs.outputs], api_name="tick", **QUIET)
             self._outline.change(self._refresh, view, outputs, api_name="refresh", trigger_mode="always_last", **QUIET)
             api.add(access)
 
@@ -113,6 +115,8 @@ class Page:
             view.others = [other for other in view.others if other in (value for _, value in others)]
             updates[self._chooser] = gr.update(choices=choices, value=view.run)
             updates[self._compare.others] = gr.update(choices=others, value=view.others)
+        if view.changed("pace", pace := _TICK_S if any(run.status in ACTIVE for run in runs) else _IDLE_TICK_S):
+            updates[self._timer] = gr.Timer(pace)
         if view.changed("account", visitor.name):
             link = (
                 f'{escape(visitor.name)} · <a href="sign-out">Sign out</a>'

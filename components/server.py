@@ -44,6 +44,12 @@ def _theme() -> Any:
     )
 
 
+def _poll_less(blocks: gr.Blocks) -> None:
+    """Gradio 6.34 looks at its empty queue every millisecond, on the cores that we time on. It has no setting."""
+    blocks._queue.sleep_when_free = 0.025
+    blocks._queue.progress_update_sleep_when_free = 0.25
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
@@ -59,6 +65,7 @@ def serve(host: str | None, port: int | None, *, open_browser: bool = False) -> 
     page = Page(access)
     blocks = page.blocks
     blocks.space_id = None  # With it, Gradio adds a header that fetches from Google Fonts and the Hub.
+    _poll_less(blocks)
     try:
         _, url, _ = blocks.launch(
             server_name=host,

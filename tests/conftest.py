@@ -70,6 +70,30 @@ def checkpoint(once):
 
 
 @pytest.fixture(scope="session")
+def literate(once, checkpoint):
+    """A tiny Llama that has learnt the checks' probe by heart, and so is no random model to them."""
+
+    def train(folder):
+        import torch
+        from transformers import AutoModelForCausalLM, AutoTokenizer
+
+        from pipelines.measure.reference import _PROBE, PROBE_TOKENS
+
+        shutil.copytree(checkpoint("llama"), folder, dirs_exist_ok=True)
+        model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        tokens = torch.tensor([AutoTokenizer.from_pretrained(folder).encode(_PROBE)[:PROBE_TOKENS]])
+        optimizer = torch.optim.Adam(model.parameters(), 3e-3)
+        with torch.enable_grad():
+            for _ in range(30):
+                optimizer.zero_grad()
+                model(input_ids=tokens, labels=tokens).loss.backward()
+                optimizer.step()
+        model.to(torch.bfloat16).save_pretrained(folder)
+
+    return once("literate", train)
+
+
+@pytest.fixture(scope="session")
 def bench(tmp_path_factory):
     from tests.in_process import Bench
 

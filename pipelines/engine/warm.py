@@ -36,6 +36,10 @@ def child_environment(extra: dict[str, str]) -> dict[str, str]:
     return privacy.environment_without_secrets() | privacy.WORKER_ENVIRONMENT | path | extra
 
 
+def server_environment() -> dict[str, str]:
+    return child_environment(QUIET | OFFLINE | _FORKABLE)
+
+
 def start(imports: Imports) -> socket.socket:
     """It returns at once. What is asked of the server waits in its socket until it has loaded."""
     with _changing:
@@ -55,7 +59,7 @@ def _start_root() -> socket.socket:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            env=child_environment(QUIET | OFFLINE | _FORKABLE),
+            env=server_environment(),
             pass_fds=[theirs.fileno()],
             start_new_session=True,
         )

@@ -45,7 +45,7 @@ def _answer(connection: Connection, is_warm: bool) -> None:
     if "modules" not in request:
         _keep(connection, request)
     if is_warm:
-        _preload(request["modules"])
+        preload(request["modules"])
         if not is_safe_to_fork():
             os.set_inheritable(connection.fileno(), True)
             os.execv(
@@ -54,7 +54,7 @@ def _answer(connection: Connection, is_warm: bool) -> None:
     serve(socket.socket(fileno=connection.fileno()), is_warm=is_warm)
 
 
-def _preload(modules: list[str]) -> None:
+def preload(modules: list[str]) -> None:
     worker.hide_torchao()
     gc.disable()  # Collections find nothing while libraries load, and cost a second.
     for module in modules:

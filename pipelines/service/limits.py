@@ -44,7 +44,7 @@ class Limits:
         """`uploaded` names the options whose files came from the visitor's browser."""
         allowed = _OPEN | (uploaded & _UPLOADS)
         for name, value in spec:
-            if name not in allowed and value != options.default(name):
+            if name not in allowed and value != type(spec).model_fields[name].default:
                 what = "A server path for " if name in _UPLOADS else ""
                 raise Refused(
                     f"{what}{options.flag(name)} is turned off on this shared server; "

@@ -77,7 +77,7 @@ def test_two_users_through_the_api_and_the_limits(home, alices_run, hub, checkpo
     hub.host("bob/pickled", checkpoint("llama"))
     hub.repos["bob/pickled"].files["pytorch_model.bin"] = hub.repos["bob/pickled"].files.pop("model.safetensors")
     limits = {"OLIVE_PRESS_MAX_QUEUED": "1", "OLIVE_PRESS_MAX_MODEL": "1MB", "HF_HUB_CACHE": str(tmp_path / "cache")}
-    with product.server(home, **SHARED | limits) as server, Store(home).lock("slot-0"):
+    with product.server(home, **SHARED | limits) as server, Store(home).lock("door"):
         alice, bob, wrong = (
             Client(server.url, headers=basic(who), verbose=False)
             for who in ("alice:first", "bob:second", "alice:second")

@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipelines.errors import Failed
+from pipelines.errors import Failed, Refused
+from pipelines.runtime import onnx_decoder
 from pipelines.runtime.package import Package
+from pipelines.store.artifacts import artifact_of
+from tests.in_process import Bench
 
 
 def scramble_head(folder):
@@ -70,3 +73,43 @@ def test_a_graph_may_not_read_files_outside_its_folder(checkpoint, bench, tmp_pa
     (folder / "model.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(Failed, match="outside its own folder"):
         Package.open(folder)
+
+
+def overwrite_norm(value):
+    def apply(folder):
+        tensor = next(each.const_value for each in Package.open(folder).constants() if "final_norm" in each.name)
+        with (folder / "model.onnx.data").open("r+b") as file:
+            file.seek(tensor.offset)
+            file.write(np.full(tensor.size, value, np.float32).tobytes())
+
+    return apply
+
+
+@pytest.mark.parametrize(
+    ("damage", "check"), [(overwrite_norm(np.nan), "gives finite logits"), (scramble_head, "predicts ordinary text")]
+)
+def test_a_broken_folder_is_caught_without_its_source(damage, check, literate, bench, tmp_path):
+    folder = shutil.copytree(Path(bench.run(literate, precision="fp32").variants[0].path), tmp_path / "folder")
+    sound = bench.run(folder)
+    assert {"gives finite logits", "predicts ordinary text"} <= {each.name for each in sound.variants[0].checks}
+    assert "could not be checked; name that with --source" in sound.notes[0]
+
+    damage(folder)
+    record = bench.resume(bench.prepare(folder).id)
+    assert (record.status, check in record.error) == ("failed", True)
+    with pytest.raises(Refused, match="only a variant that has passed its checks"):
+        artifact_of(record, record.variants[0])
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_a_scorer_that_disagrees_with_the_shipped_graph_fails_the_build(precision, checkpoint, tmp_path, monkeypatch):
+    rewrite = onnx_decoder._score_only_where_asked
+
+    def rewrite_wrongly(graph):
+        rewrite(graph)
+        last_gate = [node for node in graph if node.op_type == "Sigmoid"][-1]
+        last_gate.op_type = "Tanh"
+
+    monkeypatch.setattr(onnx_decoder, "_score_only_where_asked", rewrite_wrongly)
+    with pytest.raises(Failed, match="is scored as it is shipped"):
+        Bench(tmp_path).run(checkpoint("llama"), precision=precision)

@@ -8,7 +8,7 @@ import yaml
 from lm_eval.api.instance import Instance
 from olive.evaluator.lmeval_ort import LMEvalORTEvaluator
 
-from pipelines.engine.executors import child_environment
+from pipelines.engine.warm import child_environment
 from pipelines.errors import Failed, Refused
 from pipelines.measure.scorer import Scorer
 from pipelines.plan import imports

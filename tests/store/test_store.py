@@ -78,3 +78,24 @@ def test_results_outlive_the_store_in_an_archive(home, tmp_path):
     assert restored.variants[0].mmlu == record.variants[0].mmlu
     with pytest.raises(Refused, match="gone from the store"):
         artifact_of(restored, restored.variants[0])
+
+
+@pytest.mark.parametrize("dump", RELEASED, ids=lambda path: path.stem)
+def test_cleaning_a_store_of_every_release_keeps_its_artifacts(dump, tmp_path):
+    with sqlite3.connect(tmp_path / "runs.sqlite") as database:
+        database.executescript(dump.read_text())
+        written = [json.loads(row[0]) for row in database.execute("SELECT record FROM runs")]
+    folders = {"stages/olive-of-no-run", *(f"stages/{step['key']}" for run in written for step in run["steps"])}
+    for folder in folders:
+        (tmp_path / folder / "model").mkdir(parents=True)
+    store = Store(tmp_path)
+    cleaning.clean(store)
+
+    records = [store.load(summary.id) for summary in store.summaries()]
+    built = [(record, variant) for record in records for variant in record.variants if variant.status == "done"]
+    assert built
+    assert all(artifact_of(*pair).is_dir() for pair in built)
+    assert not (tmp_path / "stages/olive-of-no-run").exists()
+    for record in records:
+        cleaning.delete(store, record.id)
+    assert not list((tmp_path / "stages").iterdir())

@@ -1,0 +1,68 @@
+"""`wanted` and `view`, on results that are made up here. No stage runs."""
+
+import pytest
+
+from pipelines.judge.view import view, with_tolerance
+from pipelines.plan import request, tracks
+from pipelines.plan.wanted import wanted
+from pipelines.record import Check, Drift, Inventory
+from pipelines.spec import RunSpec
+from pipelines.stages.checks import CheckArtifact, Checked, CheckedArtifact, CheckExport
+from pipelines.stages.known import Fact, Known
+
+
+@pytest.fixture
+def record(checkpoint):
+    return request.prepare(RunSpec.parse(model=str(checkpoint("llama")), measure="drift"), False).record
+
+
+def result_of(stage, failing=""):
+    checks = [Check(name="works", passed=not (failing and failing in stage.label), detail="made up")]
+    if isinstance(stage, CheckArtifact):
+        inventory = Inventory(size_bytes=8 if "int8" in stage.label else 4, bits_per_weight=8, layers=[], files={})
+        return CheckedArtifact(checks=checks, inventory=inventory, ran_on="cpu")
+    if isinstance(stage, CheckExport):
+        return Checked(checks=checks)
+    if stage.result_type is Drift:
+        kl = 0.05 if "q4_k_m" in stage.label else 0.001
+        labels = {"ran_on": "cpu", "hardware": "any", "tokens": 1, "source": "text", "protocol": "one"}
+        return Drift(kl=kl, kl_interval=(0, 1.1 * kl), top1=1, perplexity=9, perplexity_ratio=1, **labels)
+    return stage.result_type()
+
+
+def play(record, failing=""):
+    """Every state of knowledge on the way, and the stages in their order."""
+    states, order = [Known()], []
+    while missing := states[-1].missing(wanted(record, states[-1])):
+        order.append(missing[0])
+        states.append(states[-1].learn(missing[0], Fact(result_of(missing[0], failing), "bytes", "bytes")))
+    return [view(record, tracks.plan(record), known, "/home") for known in states], [stage.label for stage in order]
+
+
+def test_builds_come_first_and_only_the_last_view_is_done(record):
+    before = record.model_copy(deep=True)
+    views, order = play(record)
+    assert order.index("Check cpu-q4_k_m") < order.index("Drift: baseline") < order.index("Drift: cpu-int8")
+    assert [each.status == "done" for each in views] == [False] * len(order) + [True]
+    assert views[-1].recommendation.variant == "cpu-q4_k_m"
+    assert record == before
+
+
+def test_a_build_that_fails_its_check_is_never_measured_and_has_no_path(record):
+    views, order = play(record, failing="Check cpu-q4_k_m")
+    assert "Drift: cpu-q4_k_m" not in order
+    assert all(each.variants[1].path is None for each in views)
+    assert [views[-1].status, *(variant.status for variant in views[-1].variants)] == ["failed", "done", "failed"]
+
+
+def test_another_tolerance_is_another_view(record):
+    finished = play(record)[0][-1]
+    assert with_tolerance(finished, {"max_drift": 0.01}).recommendation.variant == "cpu-int8"
+    assert finished.recommendation.variant == "cpu-q4_k_m"
+
+
+def test_nothing_is_known_of_a_model_that_was_built_again_differently(record):
+    track = tracks.plan(record).variants[0]
+    known = Known().learn(track.model, Fact(None, "bytes")).learn(track.checks[-1], Fact(None, "", "bytes"))
+    assert known.get(track.checks[-1])
+    assert not known.learn(track.model, Fact(None, "other bytes")).get(track.checks[-1])

@@ -11,7 +11,7 @@ from gradio.events import api
 from components.access import Access
 from pipelines.errors import Failed, Refused
 from pipelines.plan import options
-from pipelines.report import words
+from pipelines.report import progress
 from pipelines.spec import OPTIONS, RunSpec
 from pipelines.store import examples
 
@@ -65,7 +65,7 @@ def add(access: Access) -> None:
             "status": record.status,
             "error": record.error,
             "variants": variants,
-            "remaining_s": words.remaining_s(record),
+            "remaining_s": progress.remaining_s(record),
         }
 
     def result(request: gr.Request, run: str) -> dict[str, Any]:

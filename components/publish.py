@@ -10,9 +10,10 @@ import gradio as gr
 from components.access import Access
 from components.view import QUIET, Updates, View, empty, explained, html
 from pipelines.errors import Failed, Refused
+from pipelines.judge import verdicts
 from pipelines.publish import card, card_plot, commit, push
 from pipelines.record import Record
-from pipelines.report import panels, words
+from pipelines.report import panels
 from pipelines.spec import clean_model
 from pipelines.store.artifacts import variant_of
 
@@ -78,9 +79,8 @@ class PublishTab:
         variants = [variant_of(record, name) for name in names]
         if not variants:
             return {self._plot: "", self._card: "Tick a variant to see its model card."}
-        body = card.body(record, repo if "/" in repo else f"you/{repo}", variants)
-        without_image = "\n".join(line for line in body.splitlines() if not line.endswith(f"({card.PLOT})"))
-        return {self._plot: card_plot.svg(card.shown(record, variants)), self._card: without_image}
+        body = card.body(record, repo if "/" in repo else f"you/{repo}", variants, with_plot=False)
+        return {self._plot: card_plot.svg(card.shown(record, variants)), self._card: body}
 
     @explained
     def _on_choice(self, view: View, names: list[str], repo: str, request: gr.Request) -> Updates:
@@ -138,7 +138,7 @@ class PublishTab:
         names = [variant.name for variant in record.variants if variant.status == "done"] if record else []
         if not view.changed("publish", (view.run, names, record and record.finished)):
             return {}
-        if not record or not (best := words.featured(record)):
+        if not record or not (best := verdicts.featured(record)):
             advice = "A variant can be published once it has passed its checks and been measured."
             return {self._notice: empty("Nothing to publish yet", advice), self._body: gr.update(visible=False)}
         note = "This is the card that the example would get. It has no weights, so it can't be pushed."

@@ -9,7 +9,7 @@ from components.access import LISTED_RUNS, Access
 from components.view import QUIET, Updates, View, empty, explained, html
 from pipelines.errors import Refused
 from pipelines.record import ACTIVE, Record, Step
-from pipelines.report import panels, words
+from pipelines.report import format, panels, progress, sentences
 from pipelines.report.tables import Table
 from pipelines.store import cleaning
 from pipelines.store.database import Summary
@@ -18,11 +18,11 @@ from pipelines.store.database import Summary
 def _step(step: Step) -> str:
     if step.status == "running":
         bar = f'value="{step.fraction:.2f}"' if step.fraction else ""
-        state = f'<progress {bar} aria-label="progress"></progress> {words.duration(step.elapsed_s)}'
+        state = f'<progress {bar} aria-label="progress"></progress> {format.duration(step.elapsed_s)}'
     elif step.status == "done":
-        state = "reused" if step.reused or not step.elapsed_s else words.duration(step.elapsed_s)
+        state = "reused" if step.reused or not step.elapsed_s else format.duration(step.elapsed_s)
     else:
-        state = f"about {words.duration(step.estimate_s)}" if step.status == "queued" else step.status
+        state = f"about {format.duration(step.estimate_s)}" if step.status == "queued" else step.status
     return f'<li class="op-{step.status}"><span>{escape(step.label)}</span><span>{state}</span></li>'
 
 
@@ -30,13 +30,15 @@ def _progress(record: Record | None, ahead: int) -> str:
     if not record:
         return empty("No run of yours is selected", "Start one in Build; its stages and its log will show here.")
     if record.status == "running":
-        state = f"running, about {words.duration(words.remaining_s(record))} left"
+        state = f"running, about {format.duration(progress.remaining_s(record))} left"
     else:
         state = f"queued, with {ahead} ahead of it" if record.status == "queued" else record.status
-    problems = [f"{words.label(record, result)} failed. {result.error}" for result in record.results if result.error]
+    problems = [
+        f"{sentences.label(record, result)} failed. {result.error}" for result in record.results if result.error
+    ]
     notices = "".join(panels.notice(text, "error") for text in problems or filter(None, [record.error]))
     if record.status == "done":
-        notices += panels.notice(f"{words.answer(record)} The evidence is in Compare.", "success")
+        notices += panels.notice(f"{sentences.answer(record)} The evidence is in Compare.", "success")
     return f'<h2 class="op-title">{escape(record.source.name)}: {state}</h2>{notices}'
 
 
@@ -111,16 +113,15 @@ class RunsTab:
     @explained
     def _on_delete(self, view: View, sure: bool, request: gr.Request) -> None:
         if sure:
-            gr.Info(
-                f"Deleted, which freed {words.size(self._access.delete(self._access.gate.visitor(request), view.run))}."
-            )
+            freed = self._access.delete(self._access.gate.visitor(request), view.run)
+            gr.Info(f"Deleted, which freed {format.size(freed)}.")
             view.choose(None)
 
     @explained
     def _usage(self) -> str:
         if self._access.shared:
             raise Refused("Storage is for the server's owner; use `olive-press storage` there.")
-        rows = [[kind, words.size(size)] for kind, size in cleaning.usage(self._access.store)[0]]
+        rows = [[kind, format.size(size)] for kind, size in cleaning.usage(self._access.store)[0]]
         return Table("Storage", ["What", "Size"], rows).html()
 
     def _on_clean(self) -> str:
@@ -133,8 +134,8 @@ class RunsTab:
         mine = record if record and not record.recorded else None
         queue = [run.id for run in store.active()] if mine and mine.status == "queued" else []
         ahead = queue.index(mine.id) if mine and mine.id in queue else 0
-        if view.changed("progress", progress := _progress(mine, ahead)):
-            updates[self._progress] = progress
+        if view.changed("progress", heading := _progress(mine, ahead)):
+            updates[self._progress] = heading
         if view.changed("steps", steps := _steps(mine)):
             updates[self._steps] = steps
         if view.changed("log", log := store.log_tail(mine.id).replace(str(store.home), "…") if mine else None):

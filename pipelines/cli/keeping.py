@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from pipelines.cli import say
-from pipelines.report import words
+from pipelines.report import format
 from pipelines.report.tables import Table
 from pipelines.service import runs
 from pipelines.store import cleaning
@@ -20,7 +20,7 @@ def cancel(arguments: Namespace) -> int:
 def delete(arguments: Namespace) -> int:
     store = Store()
     run_id = store.resolve(arguments.run)
-    say(f"Deleted {run_id}, which freed {words.size(cleaning.delete(store, run_id))}.")
+    say(f"Deleted {run_id}, which freed {format.size(cleaning.delete(store, run_id))}.")
     return 0
 
 
@@ -28,17 +28,19 @@ def show_storage(arguments: Namespace) -> int:
     store = Store()
     kinds, runs = cleaning.usage(store)
     print(
-        Table("Storage", [str(store.home), "Size"], [[kind, words.size(size)] for kind, size in kinds]).text(),
+        Table("Storage", [str(store.home), "Size"], [[kind, format.size(size)] for kind, size in kinds]).text(),
         end="\n\n",
     )
     largest = sorted(runs.items(), key=lambda item: -item[1])[:20]
-    print(Table("Runs", ["Largest runs", "Artifacts"], [[run_id, words.size(size)] for run_id, size in largest]).text())
+    print(
+        Table("Runs", ["Largest runs", "Artifacts"], [[run_id, format.size(size)] for run_id, size in largest]).text()
+    )
     return 0
 
 
 def clean(arguments: Namespace) -> int:
     say(
-        f"Freed {words.size(cleaning.clean(Store()))}. Downloads are in the Hugging Face cache; "
+        f"Freed {format.size(cleaning.clean(Store()))}. Downloads are in the Hugging Face cache; "
         "`hf cache ls` lists them."
     )
     return 0

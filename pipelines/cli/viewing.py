@@ -10,7 +10,7 @@ from pipelines.cli import say
 from pipelines.errors import Refused
 from pipelines.models import catalog as known
 from pipelines.record import Record
-from pipelines.report import documents, progress, support, tables, words
+from pipelines.report import documents, format, progress, sentences, support, tables
 from pipelines.service import doctor as diagnosis
 from pipelines.service import runs
 from pipelines.store import examples
@@ -26,7 +26,7 @@ def print_records(records: Sequence[Record], *, as_json: bool) -> None:
         print(documents.render("json", records))
     for record in records:
         problems = [
-            f"{words.label(record, result)} failed. {result.error}" for result in record.results if result.error
+            f"{sentences.label(record, result)} failed. {result.error}" for result in record.results if result.error
         ]
         for problem in problems or filter(None, [record.error]):
             say(problem)
@@ -36,7 +36,11 @@ def print_records(records: Sequence[Record], *, as_json: bool) -> None:
             print(
                 f"\n{record.id}  {record.source.name}  {state}\n\n{tables.summary(tables.entries([record])).text()}\n"
             )
-            print("\n".join([words.answer(record), *reason, "", *words.cautions(record), *words.protocol(record)]))
+            print(
+                "\n".join(
+                    [sentences.answer(record), *reason, "", *sentences.cautions(record), *sentences.protocol(record)]
+                )
+            )
 
 
 def list_runs(arguments: Namespace) -> int:
@@ -93,7 +97,7 @@ def doctor(arguments: Namespace) -> int:
             )
         )
     else:
-        print(f"{machine.describe('cpu')}, {words.size(hardware['memory_bytes'])} of memory. Store: {Store().home}")
+        print(f"{machine.describe('cpu')}, {format.size(hardware['memory_bytes'])} of memory. Store: {Store().home}")
         print(", ".join(f"{name} {version}" for name, version in machine.versions().items()), end="\n\n")
         print(
             tables.Table("Backends", ["Backend", "Builds", "Runs", "Times"], [list(a[:4]) for a in found]).text(),

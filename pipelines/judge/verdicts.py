@@ -153,6 +153,17 @@ def _recommend(record: Record) -> Recommendation | None:
     )
 
 
+def featured(record: Record) -> Result | None:
+    """The recommended variant, or else the one that the user's preference would pick among those not ruled out."""
+    done = [variant for variant in record.variants if variant.status == "done"]
+    if record.recommendation and record.recommendation.variant:
+        return next(variant for variant in done if variant.name == record.recommendation.variant)
+    hopeful = [variant for variant in done if not variant.verdict or variant.verdict.outcome != "worse"] or done
+    if record.spec.prefer == "fastest":
+        return max(hopeful, key=lambda variant: rate(variant) or 0, default=None)
+    return min(hopeful, key=lambda variant: variant.size_bytes or 0, default=None)
+
+
 def judge(record: Record) -> None:
     """Fill in everything that compares a variant with the baseline."""
     baseline = record.baseline

@@ -23,6 +23,7 @@ _RUNS_CODE |= {"model_loader", "dummy_inputs_func", "python_environment_path"}
 _TOUCHES_FILES = {"packaging_config", "cache_config", "adapter_path", "external_data_name", "filename", "hf_token"}
 _TOUCHES_FILES |= {"kv_cache_scale_file", "test_model_path"}
 _OWN_FOLDERS = {"output_dir", "cache_dir"}
+HUB_SOURCE = "hub_source"  # Among the model_attributes of a workflow that we exported: `id/folder@revision`.
 
 
 def _keys(value: Any, path: str = "") -> Iterator[tuple[str, str, Any]]:
@@ -60,7 +61,18 @@ def _flat(entry: Any, path: str) -> dict[str, Any]:
 
 
 def model_of(workflow: dict[str, Any]) -> str:
-    return str(_flat(workflow.get("input_model"), "input_model").get("model_path") or "")
+    """The model that a workflow names, with its subfolder and revision."""
+    entry = _flat(workflow.get("input_model"), "input_model")
+    attributes = _flat(entry.get("model_attributes") or {}, "input_model.model_attributes")
+    if attributes.get(HUB_SOURCE):
+        return str(attributes[HUB_SOURCE])
+    loading = {key: value for _, key, value in _keys(entry.get("load_kwargs"))}
+    model = str(entry.get("model_path") or "")
+    if loading.get("subfolder"):
+        model += f"/{loading['subfolder']}"
+    if loading.get("revision"):
+        model += f"@{loading['revision']}"
+    return model
 
 
 def _backend(workflow: dict[str, Any]) -> str:

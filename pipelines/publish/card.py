@@ -9,8 +9,7 @@ import yaml
 from pipelines.plan import presets
 from pipelines.publish import snippets
 from pipelines.record import Record, Result
-from pipelines.report import tables, words
-from pipelines.report.words import markdown
+from pipelines.report import sentences, tables, templates
 
 PLOT = "olive-press.svg"
 
@@ -50,16 +49,16 @@ def metadata(record: Record, repo: str, variants: Sequence[Result]) -> dict[str,
         fields["base_model"] = origin.name
         if any(layer.bits <= 8 for variant in variants for layer in variant.layers):
             fields["base_model_relation"] = "quantized"
+    tags = ["onnx", "olive", "olive-press"]
+    for variant in variants:
+        tags += [variant.backend, variant.precision]
     fields |= {
         "library_name": "onnxruntime-genai",
         "pipeline_tag": "automatic-speech-recognition" if origin.task == "speech" else "text-generation",
-        "tags": list(
-            dict.fromkeys(
-                ["onnx", "olive", "olive-press", *(tag for v in variants for tag in (v.backend, v.precision))]
-            )
-        ),
+        "tags": list(dict.fromkeys(tags)),
     }
-    if results := [result for variant in variants if (result := _index(record, variant))]:
+    results = list(filter(None, (_index(record, variant) for variant in variants)))
+    if results:
         fields["model-index"] = [{"name": repo.rpartition("/")[2], "results": results}]
     return fields
 
@@ -70,47 +69,28 @@ def _kind(record: Record, variant: Result) -> str:
     return "chat" if "chat_template.jinja" in variant.files else "text"
 
 
-def _fenced(language: str, code: str) -> str:
-    fence = "`" * max(3, code.count("`") + 1)
-    return f"{fence}{language}\n{code.rstrip()}\n{fence}"
-
-
-def body(record: Record, repo: str, variants: Sequence[Result]) -> str:
-    origin, rows, first = record.original or record.source, shown(record, variants), variants[0]
-    several = len(variants) > 1
-    others = tuple(f"{variant.name}: " for variant in record.variants if variant not in variants)
-    notes = [*(line for line in words.cautions(record) if not line.startswith(others)), *words.protocol(record)]
-    name = (
-        f"[{markdown(origin.name)}](https://huggingface.co/{origin.name})" if origin.on_hub else markdown(origin.name)
+def body(record: Record, repo: str, variants: Sequence[Result], *, with_plot: bool = True) -> str:
+    first, rows = variants[0], shown(record, variants)
+    in_folders = len(variants) > 1
+    about_others = tuple(f"{variant.name}: " for variant in record.variants if variant not in variants)
+    cautions = [line for line in sentences.cautions(record) if not line.startswith(about_others)]
+    recipes = [{variant.name: (variant.workflow or {}).get("passes")} for variant in variants]
+    return templates.render(
+        "card.md",
+        title=repo.rpartition("/")[2],
+        origin=record.original or record.source,
+        variants=variants,
+        in_folders=in_folders,
+        preset=presets.of,
+        summary=tables.summary(rows),
+        plot=PLOT if with_plot else None,
+        notes=cautions + sentences.protocol(record),
+        install=f"pip install huggingface_hub {snippets.PACKAGES[first.backend]}",
+        usage=snippets.usage(repo, first.name if in_folders else "", first.backend, _kind(record, first)),
+        checks=tables.checks(rows),
+        recipes=[json.dumps(recipe, indent=2) for recipe in recipes],
+        versions=sentences.versions(record),
     )
-    parts = [
-        f"# {markdown(repo.rpartition('/')[2])}",
-        f"{name} (revision `{origin.revision[:12]}`) for onnxruntime-genai, built with Olive and checked and "
-        "measured by Olive Press.",
-        "\n".join(
-            f"- {f'`{v.name}/`' if several else f'**{markdown(v.name)}**'}: {presets.of(v.precision).description}."
-            + (f" {markdown(v.verdict.text)}" if v.verdict else "")
-            for v in variants
-        ),
-        "## Measurements",
-        tables.summary(rows).markdown(),
-        f"![Size, speed and quality beside the baseline]({PLOT})",
-        "\n".join(f"- {markdown(line)}" for line in notes),
-        "## Use",
-        _fenced("sh", f"pip install huggingface_hub {snippets.PACKAGES[first.backend]}"),
-        _fenced("python", snippets.usage(repo, first.name if several else "", first.backend, _kind(record, first))),
-        "## Checks",
-        tables.checks(rows).markdown(),
-        "## Recipe",
-        "Passes whose names start with `Press` come with Olive Press; the others are Olive's own.",
-        *(_fenced("json", json.dumps({v.name: (v.workflow or {}).get("passes")}, indent=2)) for v in variants),
-        markdown(", ".join(f"{package} {version}" for package, version in record.versions.items())),
-        "## Licence",
-        "The source model's licence applies."
-        if origin.licence
-        else "The source states no licence, so none is claimed here.",
-    ]
-    return "\n\n".join(parts) + "\n"
 
 
 def text(record: Record, repo: str, variants: Sequence[Result]) -> str:

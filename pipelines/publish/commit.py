@@ -149,7 +149,8 @@ def commit(
         if replaced and not (where.replace or where.pull_request or created):
             raise WouldReplace(where.repo, replaced)
 
-        url, revision = f"{api.endpoint}/{'spaces/' * (where.repo_type == 'space')}{where.repo}", None
+        section = "spaces/" if where.repo_type == "space" else ""
+        url, revision = f"{api.endpoint}/{section}{where.repo}", None
         if changed or stale:
             _transfer(api, options, changed, where, report)
 

@@ -47,10 +47,10 @@ def contents(record: Record, variants: Sequence[Result], repo: str) -> dict[str,
             files[prefix + name] = path
             if name == "config.json" or name.upper().startswith(("LICEN", "NOTICE")):
                 files[name] = path
-        # Foundry Local looks for this.
-        files[f"{prefix}inference_model.json"] = json.dumps(
-            {"Name": repo.rpartition("/")[2] + f"-{variant.name}" * bool(prefix)}
-        ).encode()
+        name = repo.rpartition("/")[2]
+        if prefix:
+            name += f"-{variant.name}"
+        files[f"{prefix}inference_model.json"] = json.dumps({"Name": name}).encode()  # Foundry Local looks for this.
     evidence = examples.portable(record)
     evidence.steps, evidence.error, evidence.recommendation = [], None, None
     evidence.variants = [

@@ -1,21 +1,24 @@
 """A run's workflows in the folder layout of microsoft/olive-recipes."""
 
 import json
-from pathlib import Path
+import shlex
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
 
 from pipelines.errors import Refused
 from pipelines.passes import PASSES, package_config
-from pipelines.plan import recipes
-from pipelines.record import Record, Result
-from pipelines.report import tables, words
+from pipelines.plan import imports, recipes
+from pipelines.publish import card
+from pipelines.record import Record, Result, Source
+from pipelines.report import sentences, tables, templates
 from pipelines.stages.base import data_path
 from pipelines.store.database import Store
 
 PACKAGE_CONFIG = "olive_press_package.json"
 _CALIBRATION = "calibration.txt"
+_DOWNLOAD = "../source"
 _RUNTIMES = {"cuda": ("onnxruntime-gpu", "onnxruntime-genai-cuda")}
 
 
@@ -28,28 +31,47 @@ def _with_eval(workflow: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _download(source: Source) -> str:
+    """Olive's exporter, tokenizer and evaluator ignore a revision or subfolder, so they are given a folder."""
+    names = [str(PurePosixPath(source.subfolder, name)) for name in source.files]
+    options = ["--revision", source.revision, "--local-dir", _DOWNLOAD]
+    return shlex.join(["hf", "download", source.location, *names, *options])
+
+
+def _input_model(source: Source) -> dict[str, Any]:
+    if not source.on_hub:
+        return {"model_path": source.location}
+    exactly = f"{PurePosixPath(source.location, source.subfolder)}@{source.revision}"
+    return {
+        "model_path": str(PurePosixPath(_DOWNLOAD, source.subfolder)),
+        "model_attributes": {imports.HUB_SOURCE: exactly},
+    }
+
+
 def _standalone(record: Record, variant: Result) -> dict[str, Any]:
-    model = record.source.location
+    input_model = _input_model(record.source)
+    model = input_model["model_path"]
     text = json.dumps(variant.workflow).replace('"$source"', json.dumps(model)).replace("$calibration", _CALIBRATION)
     workflow: dict[str, Any] = json.loads(text)
-    workflow["input_model"]["model_path"] = model
+    workflow["input_model"] |= input_model
     name = f"{variant.backend}_{variant.precision}"
     return workflow | {"output_dir": f"model_{name}", "cache_dir": f"cache_{name}"}
 
 
 def _readme(record: Record, results: list[Result], workflows: dict[str, dict[str, Any]], ours: list[str]) -> str:
     option = f" --package-config {PACKAGE_CONFIG}" if ours else ""
-    commands = "\n".join(f"olive run --config {name}{option}" for name in workflows)
-    rows = [entry for entry in tables.entries([record]) if entry.is_baseline or entry.result in results]
-    needs = (
-        f"These workflows use {', '.join(ours)} from Olive Press. Install it (`pip install .` in its folder) and pass "
-        f"`{PACKAGE_CONFIG}`, which registers its passes with Olive.\n\n"
-    )
-    notes = "\n".join(f"- {words.markdown(line)}" for line in (*words.cautions(record), *words.protocol(record)))
-    return (
-        f"# {words.markdown(record.source.name)}\n\n{needs if ours else ''}```sh\npip install -r "
-        f"requirements.txt\n{commands}\n```\n\n"
-        f"## Measured results\n\n{tables.summary(rows).markdown()}\n\n{notes}\n"
+    commands = ["pip install -r requirements.txt"]
+    if record.source.on_hub:
+        commands.append(_download(record.source))
+    commands += [f"olive run --config {name}{option}" for name in workflows]
+    return templates.render(
+        "recipe.md",
+        model=record.source.name,
+        our_passes=ours,
+        package_config=PACKAGE_CONFIG,
+        commands="\n".join(commands),
+        summary=tables.summary(card.shown(record, results)),
+        notes=sentences.cautions(record) + sentences.protocol(record),
     )
 
 
@@ -62,7 +84,7 @@ def files(store: Store, record: Record) -> dict[str, str]:
     root = record.source.name.replace("/", "-")
     stem = "".join(character if character.isalnum() or character in "._-" else "_" for character in root)
     baseline = recipes.wrap(record.spec, record.source, "cpu", {})
-    baseline["input_model"]["model_path"] = record.source.location
+    baseline["input_model"] |= _input_model(record.source)
     found: dict[str, str] = {}
     for folder in ("baseline", *dict.fromkeys(variant.backend for variant in built)):
         results = [variant for variant in built if variant.backend == folder]

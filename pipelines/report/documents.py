@@ -3,17 +3,15 @@
 import csv
 import io
 from collections.abc import Sequence
-from html import escape
 from typing import Any
 
 import assets
 from pipelines.errors import Refused
 from pipelines.record import Record, Result
-from pipelines.report import tables, words
+from pipelines.report import sentences, tables, templates
 from pipelines.report.tables import Table
 
 FORMATS = ("html", "csv", "json", "md")
-_POLICY = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data: blob:"
 _COLUMNS = {
     "": "backend precision status error size_bytes bits_per_weight ran_on",
     "mmlu": "source questions correct accuracy interval shots",
@@ -56,16 +54,18 @@ def as_csv(records: Sequence[Record]) -> str:
 
 
 def as_markdown(records: Sequence[Record]) -> str:
-    rows, first = tables.entries(records), records[0]
-    notes = [*tables.mismatches(rows), *(line for r in records for line in (*words.cautions(r), *words.protocol(r)))]
-    parts = [
-        f"# {words.markdown(first.source.name)}",
-        words.markdown(words.answer(first)),
-        tables.summary(rows).markdown(),
-    ]
-    parts.append("\n".join(f"- {words.markdown(line)}" for line in dict.fromkeys(notes)))
-    parts += [f"## {table.title}\n\n{table.markdown()}" for table in tables.details(rows)]
-    return "\n\n".join(parts) + "\n"
+    first, rows = records[0], tables.entries(records)
+    notes = tables.mismatches(rows)
+    for record in records:
+        notes += sentences.cautions(record) + sentences.protocol(record)
+    return templates.render(
+        "report.md",
+        model=first.source.name,
+        answer=sentences.answer(first),
+        summary=tables.summary(rows),
+        notes=list(dict.fromkeys(notes)),
+        details=tables.details(rows),
+    )
 
 
 def as_html(records: Sequence[Record], flips: Table | None = None) -> str:
@@ -74,18 +74,14 @@ def as_html(records: Sequence[Record], flips: Table | None = None) -> str:
     from pipelines.report import figures, panels
 
     settings = {"full_html": False, "include_plotlyjs": False, "config": {"responsive": True, "displayModeBar": False}}
-    plots = "".join(
-        f"<div>{figure.to_html(**settings)}</div>" for figure in figures.all_figures(tables.entries(records))
-    )
-    return (
-        '<!doctype html><html lang="en"><head><meta charset="utf-8">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{escape(records[0].source.name)} · Olive Press</title>"
-        f"<style>{(assets.FOLDER / 'style.css').read_text(encoding='utf-8')}</style>"
-        f"<script>{get_plotlyjs()}</script></head>"
-        f'<body class="op-report"><h1>Olive Press</h1>{panels.overview(records)}'
-        f'<div class="op-plots">{plots}</div>{panels.evidence(records, flips)}</body></html>'
+    return templates.render(
+        "report.html",
+        model=records[0].source.name,
+        style=(assets.FOLDER / "style.css").read_text(encoding="utf-8"),
+        plotly=get_plotlyjs(),
+        overview=panels.overview(records),
+        plots=[figure.to_html(**settings) for figure in figures.all_figures(tables.entries(records))],
+        evidence=panels.evidence(records, flips),
     )
 
 

@@ -11,13 +11,14 @@ from pipelines.judge import verdicts
 from pipelines.measure import intervals
 from pipelines.plan import presets
 from pipelines.record import Interval
-from pipelines.report import tables, words
+from pipelines.report import format, tables
 from pipelines.report.tables import Entry
 
 _BASELINE, _INK, _GRID = "#8A8F98", "#7A808A", "rgba(128,128,128,0.2)"
 _SYMBOLS = {"cpu": "circle", "cuda": "square", "webgpu": "triangle-up", "pytorch": "diamond"}
 _HEIGHT = 340
-Value = tuple[float, Interval | None] | None
+Estimate = tuple[float, Interval | None]
+Value = Estimate | None
 Rows = Sequence[Entry]
 
 
@@ -41,14 +42,14 @@ def _figure(title: str, x: str, y: str = "", *, legend: bool = False, height: in
             "paper_bgcolor": "rgba(0,0,0,0)",
             "plot_bgcolor": "rgba(0,0,0,0)",
             "margin": {"l": 56, "r": 20, "t": 52, "b": 56},
-            "height": height + 40 * legend,
+            "height": height + 40 if legend else height,
             "showlegend": legend,
             "legend": {"orientation": "h", "yref": "container", "y": 0.01, "yanchor": "bottom"},
         }
     )
 
 
-def _errors(values: Sequence[tuple[float, Interval | None]], ink: str) -> dict[str, Any]:
+def _errors(values: Sequence[Estimate], ink: str) -> dict[str, Any]:
     above = [interval[1] - value if interval else 0 for value, interval in values]
     below = [value - interval[0] if interval else 0 for value, interval in values]
     return {
@@ -57,19 +58,24 @@ def _errors(values: Sequence[tuple[float, Interval | None]], ink: str) -> dict[s
         "arrayminus": below,
         "color": ink,
         "thickness": 1.5,
-        "width": 4 * any(above),
+        "width": 4 if any(above) else 0,
     }
 
 
-def _points(value: float, interval: Interval | None) -> Value:
+def _points(value: float, interval: Interval | None) -> Estimate:
     return 100 * value, interval and (100 * interval[0], 100 * interval[1])
+
+
+def _measured(rows: Rows, read: Callable[[Entry], Value]) -> list[tuple[Entry, Estimate]]:
+    values = [read(entry) for entry in rows]
+    return [(entry, value) for entry, value in zip(rows, values, strict=True) if value]
 
 
 def _by_build(
     rows: Rows, title: str, axis: str, read: Callable[[Entry], Value], *, bars: bool = False
 ) -> go.Figure | None:
     """A line per build: a bar from zero, or a dot, with its interval or range."""
-    found = [(entry, value) for entry in rows if (value := read(entry))]
+    found = _measured(rows, read)
     if not found:
         return None
     figure = _figure(title, axis, height=max(_HEIGHT - 60, 120 + 30 * len(found)))
@@ -81,7 +87,9 @@ def _by_build(
                 **common, orientation="h", marker_color=colour(entry), error_x=_errors([value], _INK), width=0.6
             )
             edge = value[1][1] if value[1] else value[0]
-            figure.add_annotation(x=edge, y=label, text=words.rate(value[0]), showarrow=False, xanchor="left", xshift=4)
+            figure.add_annotation(
+                x=edge, y=label, text=format.rate(value[0]), showarrow=False, xanchor="left", xshift=4
+            )
         else:
             figure.add_scatter(**common, mode="markers", marker=_marker(entry), error_x=_errors([value], colour(entry)))
     return figure.update_yaxes(range=[len(found) - 0.5, -0.5], type="category", showgrid=not bars, ticksuffix=" ")
@@ -94,15 +102,43 @@ def _rule(figure: go.Figure, x: float, text: str) -> None:
 
 
 def _score(entry: Entry) -> Value:
-    return _points(m.accuracy, m.interval) if (m := entry.result.mmlu) else None
+    score = entry.result.mmlu
+    return _points(score.accuracy, score.interval) if score else None
+
+
+def _change(entry: Entry) -> Value:
+    score = entry.result.mmlu
+    return _points(score.difference.delta, score.difference.interval) if score and score.difference else None
 
 
 def _drift(entry: Entry) -> Value:
-    return (d.kl, d.kl_interval) if (d := entry.result.drift) else None
+    drift = entry.result.drift
+    return (drift.kl, drift.kl_interval) if drift else None
 
 
 def _wer(entry: Entry) -> Value:
-    return _points(s.wer, s.interval) if (s := entry.result.speech) else None
+    speech = entry.result.speech
+    return _points(speech.wer, speech.interval) if speech else None
+
+
+def _decode(entry: Entry) -> Value:
+    speed = entry.result.speed
+    return (speed.decode_tokens_per_s, speed.decode_range) if speed else None
+
+
+def _rtfx(entry: Entry) -> Value:
+    speech = entry.result.speech
+    return (speech.rtfx, speech.rtfx_range) if speech and speech.rtfx else None
+
+
+def size_mb(entry: Entry) -> Value:
+    size = entry.result.size_bytes
+    return (size / 1e6, None) if size else None
+
+
+def _memory_mb(entry: Entry) -> Value:
+    speed = entry.result.speed
+    return ((speed.peak_memory_bytes + (speed.device_memory_bytes or 0)) / 1e6, None) if speed else None
 
 
 def quality_axis(rows: Rows) -> tuple[str, Callable[[Entry], Value], bool]:
@@ -120,12 +156,11 @@ def frontier(rows: Rows) -> go.Figure | None:
     title, read, higher = quality_axis(rows)
     timed = any(verdicts.rate(entry.result) for entry in rows if not entry.is_baseline)
     unit = "RTFx" if read is _wer else "Decode, tokens/s"
-    found = [
-        (entry, x, value)
-        for entry in rows
-        if (value := read(entry))
-        and (x := verdicts.rate(entry.result) if timed else (entry.result.size_bytes or 0) / 1e6)
-    ]
+    found = []
+    for entry, value in _measured(rows, read):
+        x = verdicts.rate(entry.result) if timed else (entry.result.size_bytes or 0) / 1e6
+        if x:
+            found.append((entry, x, value))
     if not found:
         return None
     across = f"{unit} (higher is better); area is size" if timed else "Size, MB (lower is better)"
@@ -144,11 +179,12 @@ def frontier(rows: Rows) -> go.Figure | None:
             x=[x],
             y=[value[0]],
             mode="markers",
-            name=f"{escape(entry.label)}, {words.size(entry.result.size_bytes)}",
+            name=f"{escape(entry.label)}, {format.size(entry.result.size_bytes)}",
             marker=_marker(entry, max(8, 38 * ((entry.result.size_bytes or 1) / largest) ** 0.5)),
             error_y=_errors([value], colour(entry)),
         )
-        if (pick := entry.record.recommendation) and pick.variant == entry.result.name:
+        pick = entry.record.recommendation
+        if pick and pick.variant == entry.result.name:
             arrow = {"ax": -45, "ay": 35, "arrowcolor": _INK, "standoff": 10}
             figure.add_annotation(x=x, y=value[0], text=f"<b>Ship {escape(entry.label)}</b>", **arrow)
     # Up is better, whichever way the figure runs.
@@ -166,52 +202,35 @@ def scores(rows: Rows) -> go.Figure | None:
 
 
 def differences(rows: Rows) -> go.Figure | None:
-    def read(entry: Entry) -> Value:
-        return _points(d.delta, d.interval) if entry.result.mmlu and (d := entry.result.mmlu.difference) else None
-
-    if figure := _by_build(rows, "Paired change, with 95% intervals", "Points (higher is better)", read):
+    figure = _by_build(rows, "Paired change, with 95% intervals", "Points (higher is better)", _change)
+    if figure:
         _rule(figure, 0, "")
         _rule(figure, -rows[0].record.spec.max_loss, "tolerance")
     return figure
 
 
 def drift(rows: Rows) -> go.Figure | None:
-    if figure := _by_build(
-        [e for e in rows if not e.is_baseline], "Drift from the baseline", "KL, nats (lower is better)", _drift
-    ):
+    variants = [entry for entry in rows if not entry.is_baseline]
+    figure = _by_build(variants, "Drift from the baseline", "KL, nats (lower is better)", _drift)
+    if figure:
         _rule(figure, rows[0].record.spec.max_drift, "limit")
         figure.update_xaxes(rangemode="tozero")
     return figure
 
 
 def decode(rows: Rows) -> go.Figure | None:
-    def read(entry: Entry) -> Value:
-        return (s.decode_tokens_per_s, s.decode_range) if (s := entry.result.speed) else None
-
-    def rtfx(entry: Entry) -> Value:
-        return (s.rtfx, s.rtfx_range) if (s := entry.result.speech) and s.rtfx else None
-
-    figure = _by_build(rows, "Decode speed, with its range", "Tokens/s (higher is better)", read, bars=True)
+    figure = _by_build(rows, "Decode speed, with its range", "Tokens/s (higher is better)", _decode, bars=True)
     return figure or _by_build(
-        rows, "Speed, with its range", "RTFx: audio seconds per second (higher is better)", rtfx, bars=True
+        rows, "Speed, with its range", "RTFx: audio seconds per second (higher is better)", _rtfx, bars=True
     )
 
 
 def sizes(rows: Rows) -> go.Figure | None:
-    return _by_build(
-        rows,
-        "Size on disk",
-        "MB (lower is better)",
-        lambda e: (s / 1e6, None) if (s := e.result.size_bytes) else None,
-        bars=True,
-    )
+    return _by_build(rows, "Size on disk", "MB (lower is better)", size_mb, bars=True)
 
 
 def memory(rows: Rows) -> go.Figure | None:
-    def read(entry: Entry) -> Value:
-        return ((s.peak_memory_bytes + (s.device_memory_bytes or 0)) / 1e6, None) if (s := entry.result.speed) else None
-
-    return _by_build(rows, "Peak memory while generating", "MB (lower is better)", read, bars=True)
+    return _by_build(rows, "Peak memory while generating", "MB (lower is better)", _memory_mb, bars=True)
 
 
 def _by_length(rows: Rows, phase: str) -> go.Figure | None:
@@ -243,10 +262,10 @@ def decode_by_length(rows: Rows) -> go.Figure | None:
 def categories(rows: Rows) -> go.Figure | None:
     figure = _figure("Categories, with 95% intervals", "", "Correct, % (higher is better)", legend=True)
     for entry in rows:
-        if entry.result.mmlu and (tallies := entry.result.mmlu.categories):
+        tallies = entry.result.mmlu.categories if entry.result.mmlu else {}
+        if tallies:
             values = [
-                _points(t.correct / t.questions, intervals.wilson(t.correct, t.questions)) or (0, None)
-                for t in tallies.values()
+                _points(t.correct / t.questions, intervals.wilson(t.correct, t.questions)) for t in tallies.values()
             ]
             figure.add_bar(
                 x=["STEM" if name == "stem" else name.replace("_", " ") for name in tallies],
@@ -262,7 +281,8 @@ def bits(entry: Entry) -> go.Figure | None:
     """Which matrix of which layer got which width; nothing when they are all alike."""
     cells: dict[tuple[str, int], tuple[int, str]] = {}
     for layer in entry.result.layers:
-        if (found := re.search(r"layers\.(\d+)\.(?:.*\.)?(\w+_proj)", layer.name)) and "vision" not in layer.name:
+        found = re.search(r"layers\.(\d+)\.(?:.*\.)?(\w+_proj)", layer.name)
+        if found and "vision" not in layer.name:
             cells[found[2], int(found[1])] = layer.bits, f"{layer.bits} bits in blocks of {layer.block}"
     if len({text for _, text in cells.values()}) < 2:
         return None
@@ -287,6 +307,8 @@ def bits(entry: Entry) -> go.Figure | None:
 def all_figures(rows: Rows) -> list[go.Figure]:
     """The frontier first. A failed build's figures stay out, since it is no candidate."""
     rows = [entry for entry in rows if entry.result.status != "failed"]
+    if not rows:
+        return []
     makers = (
         frontier,
         scores,
@@ -299,4 +321,5 @@ def all_figures(rows: Rows) -> list[go.Figure]:
         memory,
         categories,
     )
-    return [figure for figure in (*(make(rows) for make in makers), *map(bits, rows)) if figure] if rows else []
+    drawn = [make(rows) for make in makers] + [bits(entry) for entry in rows]
+    return [figure for figure in drawn if figure]

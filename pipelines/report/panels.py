@@ -1,72 +1,57 @@
-"""The HTML that the page and the offline report share. Everything from a record is escaped."""
+"""The HTML that the page and the offline report share."""
 
 from collections.abc import Iterable, Sequence
-from html import escape
 
+from pipelines.judge import verdicts
 from pipelines.record import Record
-from pipelines.report import tables, words
+from pipelines.report import sentences, tables, templates
 from pipelines.report.tables import Table
 
 
 def notice(text: str, kind: str = "note") -> str:
     """`kind` is note, warning, error or success."""
-    return f'<p class="op-notice op-{kind}" role="{"alert" if kind == "error" else "status"}">{escape(text)}</p>'
+    return templates.render("notice.html", text=text, kind=kind)
 
 
 def bullets(lines: Iterable[str]) -> str:
-    return '<ul class="op-list">' + "".join(f"<li>{escape(line)}</li>" for line in lines) + "</ul>"
+    return templates.render("bullets.html", lines=lines)
 
 
-def folded(title: str, body: str) -> str:
-    return f'<details class="op-fold"><summary>{escape(title)}</summary>{body}</details>'
-
-
-def headline(record: Record) -> str:
-    variant, hardware = words.featured(record), record.hardware
-    place = f"{hardware.get('cpu')}, {hardware.get('cores')} cores" + "".join(
-        f", {gpu}" for gpu in hardware.get("gpus", [])
-    )
-    origin = (
-        f"Recorded example, measured on {record.created[:10]} on {place}"
-        if record.recorded
-        else f"Run {record.id}, {record.status}"
-    )
-    tiles = "".join(
-        f'<div class="op-tile"><strong>{escape(figure)}</strong><span>{escape(detail)}</span></div>'
-        for figure, detail in (words.claims(record, variant) if variant else [])
-    )
-    reason = record.recommendation.reason if record.recommendation else ""
-    if variant and variant.verdict and not (record.recommendation and record.recommendation.variant):
-        reason += f" {variant.name}: {variant.verdict.text}"
-    return (
-        f'<section class="op-answer"><p class="op-kicker">{escape(record.source.name)} · {escape(origin)}</p>'
-        f'<h2>{escape(words.answer(record))}</h2><div class="op-tiles">{tiles}</div><p '
-        f'class="op-reason">{escape(reason)}</p></section>'
-    )
+def _machine(record: Record) -> str:
+    hardware = record.hardware
+    return ", ".join([str(hardware.get("cpu")), f"{hardware.get('cores')} cores", *hardware.get("gpus", [])])
 
 
 def overview(records: Sequence[Record]) -> str:
-    rows = tables.entries(records)
-    failures = [f"{entry.label} failed. {entry.result.error}" for entry in rows if entry.result.error]
-    cautions = dict.fromkeys(
-        [*tables.mismatches(rows), *(line for record in records for line in words.cautions(record))]
+    """The first run's answer, then every run's results and cautions."""
+    first, rows = records[0], tables.entries(records)
+    variant = verdicts.featured(first)
+    cautions = tables.mismatches(rows)
+    for record in records:
+        cautions += sentences.cautions(record)
+    return templates.render(
+        "overview.html",
+        record=first,
+        machine=_machine(first),
+        answer=sentences.answer(first),
+        claims=sentences.claims(first, variant) if variant else [],
+        reason=sentences.reason(first),
+        failures=[f"{entry.label} failed. {entry.result.error}" for entry in rows if entry.result.error],
+        summary=tables.summary(rows),
+        cautions=list(dict.fromkeys(cautions)),
     )
-    warnings = f'<div class="op-notice op-warning">{bullets(cautions)}</div>' if cautions else ""
-    return (
-        headline(records[0])
-        + "".join(notice(line, "error") for line in failures)
-        + tables.summary(rows).html()
-        + warnings
-    )
+
+
+def _method(record: Record) -> list[str]:
+    lines = [f"{record.source.name} at revision {record.source.revision}.", *sentences.protocol(record)]
+    lines.append(sentences.versions(record))
+    if record.recorded:
+        lines.append(f"To measure it again: {record.recorded.command}")
+    return lines
 
 
 def evidence(records: Sequence[Record], flips: Table | None = None) -> str:
-    found = [*tables.details(tables.entries(records)), *([flips] if flips and flips.rows else [])]
-    method = ""
-    for record in records:
-        versions = ", ".join(f"{name} {version}" for name, version in record.versions.items())
-        again = [f"To measure it again: {record.recorded.command}"] if record.recorded else []
-        method += bullets(
-            [f"{record.source.name} at revision {record.source.revision}.", *words.protocol(record), versions, *again]
-        )
-    return "".join(folded(table.title, table.html()) for table in found) + folded("How this was measured", method)
+    details = tables.details(tables.entries(records))
+    if flips and flips.rows:
+        details.append(flips)
+    return templates.render("evidence.html", tables=details, methods=[_method(record) for record in records])

@@ -1,14 +1,14 @@
-"""Records as tables of text, and those tables as HTML or Markdown."""
+"""Records as tables of text, and those tables as HTML, Markdown or terminal text."""
 
 from collections.abc import Callable, Sequence
-from html import escape
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pipelines.data.questions import Question
 from pipelines.judge import verdicts
-from pipelines.record import Record, Result
-from pipelines.report import words
+from pipelines.record import Record, Result, Speed, Tally
+from pipelines.report import format, sentences, templates, terminal
 
+T = TypeVar("T")
 _OUTCOMES = {"within": "within tolerance", "worse": "measurably worse", "undecided": "undecided"}
 
 
@@ -18,22 +18,13 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
     def html(self) -> str:
-        head = "".join(f'<th scope="col">{escape(cell)}</th>' for cell in self.header)
-        body = "".join(
-            "<tr>" + "".join(f"<td{' class=op-long' * (len(cell) > 40)}>{escape(cell)}</td>" for cell in row) + "</tr>"
-            for row in self.rows
-        )
-        table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-        return f'<div class="op-table" role="region" tabindex="0" aria-label="{escape(self.title)}">{table}</div>'
+        return templates.render("table.html", table=self)
 
     def markdown(self) -> str:
-        lines = [[*map(words.markdown, row)] for row in (self.header, *self.rows)]
-        lines.insert(1, ["---"] * len(self.header))
-        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        return templates.render("table.md", table=self).rstrip()
 
     def text(self) -> str:
-        widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (self.header, *self.rows))
+        return terminal.table(self.header, self.rows)
 
 
 class Entry(NamedTuple):
@@ -48,22 +39,34 @@ class Entry(NamedTuple):
         return self.result is self.record.baseline
 
 
+Column = list[str | None]  # A cell for each entry.
+
+
 def entries(records: Sequence[Record]) -> list[Entry]:
     names = [record.source.name.rpartition("/")[2] for record in records]
     found = []
     for record, name in zip(records, names, strict=True):
-        prefix = "" if len(records) == 1 else f"{name} " if names.count(name) == 1 else f"{name} {record.id[-4:]} "
-        found += [Entry(prefix + words.label(record, result), record, result) for result in record.results]
+        if len(records) == 1:
+            prefix = ""
+        elif names.count(name) == 1:
+            prefix = f"{name} "
+        else:
+            prefix = f"{name} {record.id[-4:]} "
+        found += [Entry(prefix + sentences.label(record, result), record, result) for result in record.results]
     return found
 
 
-def _table(title: str, rows: Sequence[Entry], columns: dict[str, Callable[[Entry], str | None]]) -> Table:
+def _column(measurements: Sequence[T | None], show: Callable[[T], str | None]) -> Column:
+    return [None if measurement is None else show(measurement) for measurement in measurements]
+
+
+def _table(title: str, rows: Sequence[Entry], columns: dict[str, Column]) -> Table:
     """Columns that would be empty are left out."""
-    cells = {name: [cell(entry) for entry in rows] for name, cell in columns.items()}
-    cells = {name: column for name, column in cells.items() if any(column)}
-    return Table(
-        title, ["Build", *cells], [[e.label, *(c[i] or words.NONE for c in cells.values())] for i, e in enumerate(rows)]
-    )
+    filled = {name: column for name, column in columns.items() if any(column)}
+    lines = []
+    for index, entry in enumerate(rows):
+        lines.append([entry.label, *(column[index] or format.NONE for column in filled.values())])
+    return Table(title, ["Build", *filled], lines)
 
 
 def score_name(rows: Sequence[Entry]) -> str:
@@ -75,90 +78,93 @@ def _state(entry: Entry) -> str | None:
     result = entry.result
     if result.status != "done":
         return result.status
-    return _OUTCOMES[result.verdict.outcome] if result.verdict else None if entry.is_baseline else "passed its checks"
+    if result.verdict:
+        return _OUTCOMES[result.verdict.outcome]
+    return None if entry.is_baseline else "passed its checks"
 
 
 def _change(entry: Entry) -> str | None:
-    if entry.result.mmlu and (change := entry.result.mmlu.difference):
-        return verdicts.signed(change.delta, change.interval)
+    score = entry.result.mmlu
+    if score and score.difference:
+        return verdicts.signed(score.difference.delta, score.difference.interval)
     errors = None if entry.is_baseline else verdicts.wer_difference(entry.result, entry.record.baseline)
     return verdicts.signed(*errors) if errors else None
 
 
+def _marked(figure: str, speed: Speed) -> str:
+    return f"{figure} noisy" if speed.noisy else figure
+
+
 def summary(rows: Sequence[Entry]) -> Table:
-    return _table(
-        "Results",
-        rows,
-        {
-            "Size": lambda e: words.size(e.result.size_bytes),
-            f"{score_name(rows)} %": lambda e: words.percent(m.accuracy, m.interval) if (m := e.result.mmlu) else None,
-            "WER %": lambda e: words.percent(s.wer, s.interval) if (s := e.result.speech) else None,
-            "Change, points": _change,
-            "KL": lambda e: f"{d.kl:.2g}" if (d := e.result.drift) else None,
-            "Decode tok/s": lambda e: (
-                words.rate(s.decode_tokens_per_s) + " noisy" * s.noisy if (s := e.result.speed) else None
-            ),
-            "Prefill tok/s": lambda e: words.rate(s.prefill_tokens_per_s) if (s := e.result.speed) else None,
-            "RTFx": lambda e: words.rate(s.rtfx) if (s := e.result.speech) and s.rtfx else None,
-            "Ran on": lambda e: e.result.ran_on,
-            "Verdict": _state,
-        },
-    )
+    results = [entry.result for entry in rows]
+    scores = [result.mmlu for result in results]
+    speeches = [result.speech for result in results]
+    speeds = [result.speed for result in results]
+    columns: dict[str, Column] = {
+        "Size": [format.size(result.size_bytes) for result in results],
+        f"{score_name(rows)} %": _column(scores, lambda score: format.percent(score.accuracy, score.interval)),
+        "WER %": _column(speeches, lambda speech: format.percent(speech.wer, speech.interval)),
+        "Change, points": [_change(entry) for entry in rows],
+        "KL": _column([result.drift for result in results], lambda drift: f"{drift.kl:.2g}"),
+        "Decode tok/s": _column(speeds, lambda speed: _marked(format.rate(speed.decode_tokens_per_s), speed)),
+        "Prefill tok/s": _column(speeds, lambda speed: format.rate(speed.prefill_tokens_per_s)),
+        "RTFx": _column(speeches, lambda speech: format.rate(speech.rtfx) if speech.rtfx else None),
+        "Ran on": [result.ran_on for result in results],
+        "Verdict": [_state(entry) for entry in rows],
+    }
+    return _table("Results", rows, columns)
 
 
 def quality(rows: Sequence[Entry]) -> Table:
-    def paired(entry: Entry, form: str) -> str | None:
-        return form.format(**vars(d)) if entry.result.mmlu and (d := entry.result.mmlu.difference) else None
+    results = [entry.result for entry in rows]
+    changes = [result.mmlu.difference if result.mmlu else None for result in results]
+    drifts = [result.drift for result in results]
+    columns: dict[str, Column] = {
+        "Lost / gained": _column(changes, lambda change: f"{change.lost} / {change.gained}"),
+        "Flips": _column(changes, lambda change: f"{change.flips:.1%}"),
+        "McNemar p": _column(changes, lambda change: f"{change.p_value:.2g}"),
+        "Top-1 agreement": _column(drifts, lambda drift: f"{drift.top1:.1%}"),
+        "Perplexity ratio": _column(drifts, lambda drift: f"{drift.perplexity_ratio:.3f}"),
+        "Verdict": [result.error or (result.verdict.text if result.verdict else None) for result in results],
+    }
+    return _table("Quality in detail", rows, columns)
 
-    return _table(
-        "Quality in detail",
-        rows,
-        {
-            "Lost / gained": lambda e: paired(e, "{lost} / {gained}"),
-            "Flips": lambda e: paired(e, "{flips:.1%}"),
-            "McNemar p": lambda e: paired(e, "{p_value:.2g}"),
-            "Top-1 agreement": lambda e: f"{d.top1:.1%}" if (d := e.result.drift) else None,
-            "Perplexity ratio": lambda e: f"{d.perplexity_ratio:.3f}" if (d := e.result.drift) else None,
-            "Verdict": lambda e: e.result.error or (e.result.verdict.text if e.result.verdict else None),
-        },
-    )
+
+def _speed_cells(record: Record, speed: Speed) -> list[str]:
+    slowest, fastest = speed.decode_range
+    decode = f"{format.rate(speed.decode_tokens_per_s)} ({format.rate(slowest)} to {format.rate(fastest)})"
+    first_token = f"{1000 * speed.time_to_first_token_s:,.0f} ms"
+    memory = format.size(speed.peak_memory_bytes)
+    if speed.device_memory_bytes:
+        memory += f" + {format.size(speed.device_memory_bytes)} GPU"
+    bandwidth = f"{speed.bandwidth_bytes_per_s / 1e9:.1f}"
+    if ceiling := record.hardware.get("bandwidth_bytes_per_s", {}).get(speed.ran_on):
+        bandwidth += f" of {ceiling / 1e9:.1f}"
+    return [_marked(decode, speed), first_token, f"{speed.load_s:.1f} s", memory, bandwidth, speed.hardware]
 
 
 def speed(rows: Sequence[Entry]) -> Table:
-    records = {entry.record.id: entry.record for entry in rows}.values()
-    timed = [(e.label, e.record, e.result.speed, None) for e in rows if e.result.speed]
-    lines = []
-    for name, record, s, error in [*timed, *((p.name, r, p.speed, p.error) for r in records for p in r.pytorch)]:
-        if not s:
-            lines.append([name, *[words.NONE] * 5, error or words.NONE])
-            continue
-        ceiling = record.hardware.get("bandwidth_bytes_per_s", {}).get(s.ran_on)
-        lines.append(
-            [
-                name,
-                "{} ({} to {})".format(*map(words.rate, (s.decode_tokens_per_s, *s.decode_range))) + " noisy" * s.noisy,
-                f"{1000 * s.time_to_first_token_s:,.0f} ms",
-                f"{s.load_s:.1f} s",
-                words.size(s.peak_memory_bytes)
-                + (f" + {words.size(s.device_memory_bytes)} GPU" if s.device_memory_bytes else ""),
-                f"{s.bandwidth_bytes_per_s / 1e9:.1f}" + (f" of {ceiling / 1e9:.1f}" if ceiling else ""),
-                s.hardware,
-            ]
-        )
+    lines = [[entry.label, *_speed_cells(entry.record, entry.result.speed)] for entry in rows if entry.result.speed]
+    records = {entry.record.id: entry.record for entry in rows}
+    for record in records.values():
+        for row in record.pytorch:
+            if row.speed:
+                lines.append([row.name, *_speed_cells(record, row.speed)])
+            else:
+                lines.append([row.name, *[format.NONE] * 5, row.error or format.NONE])
     header = ["Build", "Decode tok/s (range)", "First token", "Load", "Peak memory", "Bandwidth GB/s", "Hardware"]
     return Table("Speed in detail", header, lines)
 
 
 def builds(rows: Sequence[Entry]) -> Table:
-    return _table(
-        "Builds",
-        [entry for entry in rows if entry.result.build_s is not None],
-        {
-            "Bits per weight": lambda e: f"{e.result.bits_per_weight:.2f}",
-            "Build time": lambda e: words.duration(e.result.build_s or 0),
-            "Peak memory to build and check": lambda e: words.size(e.result.peak_memory_bytes),
-        },
-    )
+    built = [entry for entry in rows if entry.result.build_s is not None]
+    results = [entry.result for entry in built]
+    columns: dict[str, Column] = {
+        "Bits per weight": _column([result.bits_per_weight for result in results], lambda bits: f"{bits:.2f}"),
+        "Build time": _column([result.build_s for result in results], format.duration),
+        "Peak memory to build and check": [format.size(result.peak_memory_bytes) for result in results],
+    }
+    return _table("Builds", built, columns)
 
 
 def checks(rows: Sequence[Entry]) -> Table:
@@ -166,31 +172,24 @@ def checks(rows: Sequence[Entry]) -> Table:
     return Table("Checks", ["Build", "Check", "Outcome", "Evidence"], lines)
 
 
+def _tally(tally: Tally | None) -> str:
+    return f"{tally.correct} / {tally.questions}" if tally else format.NONE
+
+
 def subjects(rows: Sequence[Entry]) -> Table:
-    scored = [(entry.label, entry.result.mmlu.subjects) for entry in rows if entry.result.mmlu]
-    lines = [
-        [
-            name.replace("_", " "),
-            *(f"{t[name].correct} / {t[name].questions}" if name in t else words.NONE for _, t in scored),
-        ]
-        for name in sorted({name for _, tallies in scored for name in tallies})
-    ]
-    return Table("Subjects: correct / asked", ["Subject", *(name for name, _ in scored)], lines)
+    labels = [entry.label for entry in rows if entry.result.mmlu]
+    columns = [entry.result.mmlu.subjects for entry in rows if entry.result.mmlu]
+    names = sorted({name for column in columns for name in column})
+    lines = [[name.replace("_", " "), *(_tally(column.get(name)) for column in columns)] for name in names]
+    return Table("Subjects: correct / asked", ["Subject", *labels], lines)
 
 
 def tasks(rows: Sequence[Entry]) -> Table:
-    lines = [
-        [
-            e.label,
-            t.task,
-            t.metric,
-            f"{t.value:.4g}",
-            "{:.3g} to {:.3g}".format(*t.interval) if t.interval else words.NONE,
-            f"{t.samples:,}",
-        ]
-        for e in rows
-        for t in e.result.tasks
-    ]
+    lines = []
+    for entry in rows:
+        for score in entry.result.tasks:
+            interval = "{:.3g} to {:.3g}".format(*score.interval) if score.interval else format.NONE
+            lines.append([entry.label, score.task, score.metric, f"{score.value:.4g}", interval, f"{score.samples:,}"])
     return Table("Other tasks", ["Build", "Task", "Metric", "Value", "95% interval", "Samples"], lines)
 
 
@@ -236,8 +235,9 @@ def mismatches(rows: Sequence[Entry]) -> list[str]:
         found.append("Drift is measured from each run's own baseline on its own text, and these differ.")
     if len({result.speech.protocol for result in results if result.speech}) > 1:
         found.append("These runs heard different clips, so their word error rates are not comparable.")
-    timings = [timing for result in results if (timing := result.speed or result.speech)]
-    if len({entry.record.id for entry in rows}) > 1 and len(places := {timing.hardware for timing in timings}) > 1:
+    timings = [result.speed or result.speech for result in results]
+    places = {timing.hardware for timing in timings if timing}
+    if len({entry.record.id for entry in rows}) > 1 and len(places) > 1:
         found.append(f"These runs were timed on different hardware ({'; '.join(sorted(places))}).")
     if len({result.speed.prompt_tokens for result in results if result.speed}) > 1:
         found.append("These runs were timed at different prompt lengths.")

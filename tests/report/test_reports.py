@@ -5,9 +5,10 @@ import pytest
 
 from pipelines.judge import verdicts
 from pipelines.measure import intervals
+from pipelines.plan import presets
 from pipelines.publish import card, card_plot
 from pipelines.record import TIMED_IN_BF16, PytorchRow
-from pipelines.report import documents, figures, tables, words
+from pipelines.report import documents, figures, sentences, tables
 from pipelines.store import examples
 from pipelines.store.database import Store
 
@@ -41,8 +42,8 @@ def rescored(record, *flips, total=4000, correct=2400):
 
 def test_the_smallest_or_fastest_within_tolerance_is_recommended(record):
     assert [verdict.outcome for verdict in rescored(record, (10, 10), (30, 25))] == ["within", "within"]
-    assert words.answer(record).startswith("Ship cpu-q4_k_m: ")
-    assert "-0.1 points (95% interval" in words.answer(record)
+    assert sentences.answer(record).startswith("Ship cpu-q4_k_m: ")
+    assert "-0.1 points (95% interval" in sentences.answer(record)
 
     record.spec = record.spec.model_copy(update={"prefer": "fastest"})
     record.variants[0].speed.decode_tokens_per_s = 1e9
@@ -54,12 +55,12 @@ def test_worse_and_undecided_are_not_recommended(record):
     undecided, worse = rescored(record, (160, 100), (300, 50))
     assert (undecided.outcome, worse.outcome, record.recommendation.variant) == ("undecided", "worse", None)
     assert f"About {undecided.more_questions:,} more" in undecided.text
-    assert words.answer(record).startswith("No winner yet. cpu-int8 is not yet proven")
+    assert sentences.answer(record).startswith("No winner yet. cpu-int8 is not yet proven")
 
 
 def test_at_chance_drift_leads(record):
     assert {verdict.basis for verdict in rescored(record, (10, 10), (10, 10), correct=1010)} == {"drift"}
-    assert "can't rank the variants" in words.cautions(record)[0]
+    assert "can't rank the variants" in sentences.cautions(record)[0]
     assert "Drift" in figures.frontier(tables.entries([record])).layout.yaxis.title.text
 
 
@@ -68,13 +69,13 @@ def test_scores_of_different_questions_are_never_subtracted(record):
     other.id, other.baseline.mmlu.protocol, other.baseline.speed.hardware = "other", "another", "A GPU"
     assert verdicts.difference(record.variants[0].mmlu, other.baseline.mmlu) is None
     assert [text.split()[3] for text in tables.mismatches(tables.entries([record, other]))] == ["different", "timed"]
-    assert not [figure for figure, _ in words.claims(other, other.variants[0]) if "fast" in figure or "slow" in figure]
+    assert not [claim for claim in sentences.claims(other, other.variants[0]) if "tokens/s" in claim.detail]
 
 
 @pytest.mark.parametrize(("notes", "peer"), [([], "eager fp32 PyTorch"), ([TIMED_IN_BF16], "eager bf16 PyTorch")])
 def test_a_speed_up_names_what_it_is_over(record, notes, peer):
     record.baseline.notes = notes
-    assert peer in words.claims(record, record.variants[0])[1][1]
+    assert peer in sentences.claims(record, record.variants[0])[1].detail
     assert f"Speed-ups are over {peer}." in documents.render("md", [record])
 
 
@@ -83,14 +84,14 @@ def test_a_faster_way_to_run_pytorch_is_told(record, factor, told):
     plain = record.baseline.speed
     speed = plain.model_copy(update={"decode_tokens_per_s": factor * plain.decode_tokens_per_s})
     record.pytorch = [PytorchRow(name="PyTorch bf16, compiled", speed=speed), PytorchRow(name="Broken", error="No")]
-    assert any("PyTorch bf16, compiled, is faster" in text for text in words.cautions(record)) == told
+    assert any("PyTorch bf16, compiled, is faster" in text for text in sentences.cautions(record)) == told
 
 
 def test_a_variant_keeps_its_colour(record):
     drawn = figures.all_figures(tables.entries([record]))
     colours = {trace.marker.color for figure in drawn for trace in figure.data if "q4_k_m" in (trace.name or "")}
     assert len(drawn) >= 9
-    assert colours == {figures.COLOURS["q4_k_m"]}
+    assert colours == {presets.of("q4_k_m").colour}
 
 
 def test_users_text_stays_text(record):
@@ -120,4 +121,4 @@ def test_recorded_examples_hold_results_only(name):
 
 
 def test_the_first_example_has_a_winner():
-    assert words.answer(next(iter(examples.load().values()))).startswith("Ship ")
+    assert sentences.answer(next(iter(examples.load().values()))).startswith("Ship ")

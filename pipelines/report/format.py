@@ -1,0 +1,47 @@
+"""Numbers as people read them."""
+
+from pipelines.record import Interval
+
+NONE = "–"
+
+
+def size(count: float | None) -> str:
+    if count is None:
+        return NONE
+    if count >= 1e9:
+        return f"{count / 1e9:.2f} GB"
+    if count >= 1e7:
+        return f"{count / 1e6:.0f} MB"
+    return f"{count / 1e6:.1f} MB"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
+
+
+def rate(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.1f}"
+
+
+def percent(value: float, interval: Interval | None) -> str:
+    if not interval:
+        return f"{100 * value:.1f}"
+    low, high = interval
+    return f"{100 * value:.1f} ({100 * low:.1f} to {100 * high:.1f})"
+
+
+def points(change: float) -> str:
+    """A difference between two fractions, with its sign."""
+    return f"{100 * change:+.1f}"
+
+
+def times(ratio: float, more: str, less: str, same: str) -> str:
+    if ratio >= 1.05:
+        return f"{ratio:.1f}× {more}"
+    if ratio <= 0.95:
+        return f"{1 / ratio:.1f}× {less}"
+    return same

@@ -1,0 +1,59 @@
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from olive.package_config import OlivePackageConfig
+
+from pipelines.passes import package_config
+from pipelines.plan import imports
+from pipelines.publish import recipe_folder
+from tests.stand_in import Repo, sha
+
+# The passes as the package config of a recipe exported by 0.1.0 registers them.
+RELEASED_PASSES = {
+    "PressModelBuilder": "pipelines.build.passes.model_builder.PressModelBuilder",
+    "PressMobiusBuilder": "pipelines.build.passes.mobius_builder.PressMobiusBuilder",
+    "PressBlockQuantization": "pipelines.build.passes.block_quantization.PressBlockQuantization",
+    "PressCalibratedQuantization": "pipelines.build.passes.calibrated_quantization.PressCalibratedQuantization",
+    "PressSelectiveMixedPrecision": "pipelines.build.passes.stock_calibration.PressSelectiveMixedPrecision",
+    "PressGptq": "pipelines.build.passes.stock_calibration.PressGptq",
+}
+
+
+def test_a_recipe_keeps_the_revision_and_subfolder(checkpoint, bench, hub, tmp_path):
+    measured = {f"final/{path.name}": path.read_bytes() for path in checkpoint("llama").iterdir()}
+    later = measured | {"final/model.safetensors": b"Trained further"}
+    hub.repos["alice/tuned"] = Repo(commits=[measured, later])
+    model = f"alice/tuned/final@{sha(measured)}"
+    record = bench.run(model, precision="fp32")
+    root = recipe_folder.write(bench.store, record, tmp_path)
+
+    readme = (root / "cpu" / "README.md").read_text()
+    download = shlex.split(next(line for line in readme.splitlines() if line.startswith("hf download")))
+    subprocess.run([Path(sys.executable).with_name("hf"), *download[1:]], cwd=root / "cpu", check=True)
+    workflows = list(root.glob("*/alice-tuned_*.json"))
+    assert len(workflows) == 3
+    for path in workflows:
+        workflow = json.loads(path.read_text())
+        weights = path.parent / workflow["input_model"]["model_path"] / "model.safetensors"
+        assert weights.read_bytes() == measured["final/model.safetensors"]
+        assert imports.model_of(workflow) == model
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_import_keeps_the_revision_and_subfolder_of_its_load_kwargs(nested):
+    loading = {"revision": "v2", "subfolder": "final"}
+    entry = {"model_path": "alice/tuned", "load_kwargs": {"extra_args": loading} if nested else loading}
+    assert imports.model_of({"input_model": entry}) == "alice/tuned/final@v2"
+
+
+@pytest.mark.parametrize(("name", "module_path"), RELEASED_PASSES.items())
+def test_olive_loads_the_passes_of_a_recipe_exported_by_0_1_0(name, module_path, monkeypatch):
+    monkeypatch.setattr(OlivePackageConfig, "_pass_modules", {})  # Olive remembers passes by name alone.
+    config = package_config()
+    config["passes"][name]["module_path"] = module_path
+    loaded = OlivePackageConfig.model_validate(config).import_pass_module(name)
+    assert f"{loaded.__module__}.{loaded.__name__}" == module_path

@@ -85,7 +85,7 @@ def test_max_loss_gates_and_extending_scores_only_new_questions(home, checkpoint
 
     record = product.record(product.cli(home, "resume", "latest", "--questions", "30", "--json"))
     assert record["variants"][0]["mmlu"]["questions"] == 30
-    assert (home / "runs" / f"{record['id']}.log").read_text().count("Scored 30 questions with 6 new") == 2
+    assert (home / "runs" / f"{record['id']}.log").read_text().count("Scored 6 questions with 6 new") == 2
 
 
 def test_an_earlier_variant_is_a_model(home):

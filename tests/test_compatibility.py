@@ -47,7 +47,7 @@ def test_every_command_still_parses(command):
 def test_every_flag_of_run_still_sets_its_option():
     given = run_options.given(build_parser().parse_args(["run", "a/b", *RUN_OPTIONS.split()]))
     spec = RunSpec.parse(model="a/b", **given)
-    assert len(given) == 29
+    assert len(given) == 30
     assert all(getattr(spec, name) != RunSpec.model_fields[name].default for name in given)
     assert (spec.backend, spec.fit, spec.questions) == (("cpu", "cuda"), 105_000_000, None)
 

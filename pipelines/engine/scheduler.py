@@ -131,6 +131,7 @@ class Scheduler:
         if not has_succeeded:
             return
         self.verify()
+        stage.verify()
         attempt.keep()
         self._end(stage)
         if fact := stage_cache.fact_of(self._store.home, stage):

@@ -94,13 +94,13 @@ class _Planner:
         label = f"Export {result.backend}-{precision}"
         return self._build(label, result, checkpoint, {"export": step}, self._weights(precision))
 
-    def _check_export(self, export: ModelStage, probe: Probe, backend: str, precision: str | None) -> CheckExport:
-        return CheckExport(label=f"Check the {precision} export", model=export, place=self._place(backend), probe=probe)
+    def _check_export(self, export: ModelStage, probe: Probe, precision: str | None) -> CheckExport:
+        return CheckExport(label=f"Check the {precision} export", model=export, place=self._place("cpu"), probe=probe)
 
     def _from_onnx(self, result: Result) -> tuple[ModelStage, Proof]:
         source = self.record.source
         if self.record.original:
-            return self.start, self._check_export(self.start, self.probe, result.backend, source.precision)
+            return self.start, self._check_export(self.start, self.probe, source.precision)
         if source.checked:
             return self.start, None
         label = f"Check {source.name} on its own"
@@ -115,11 +115,11 @@ class _Planner:
             probe = self._probe(checkpoint, f"the {result.name} checkpoint")
         export = self._export(result, step, checkpoint)
         if precision in _FLOATS or any(earlier.get("lm_head") for earlier in before.values()):
-            return export, self._check_export(export, probe, result.backend, precision)
+            return export, self._check_export(export, probe, precision)
         # The exporter rounds whatever is still float, so no checkpoint equals the result; a float export can.
         precision = float_of(result.backend)
         plain = self._export(result, {"type": step["type"], "precision": precision}, self.start)
-        return export, self._check_export(plain, self.probe, result.backend, precision)
+        return export, self._check_export(plain, self.probe, precision)
 
     def variant(self, result: Result) -> Track:
         """The workflow is cut round its export, which is checked against its checkpoint and shared."""

@@ -1,6 +1,7 @@
 """Running some of a workflow's passes through Olive."""
 
 import json
+from dataclasses import field
 from typing import Any
 
 from pipelines.digests import fingerprint
@@ -8,7 +9,7 @@ from pipelines.models import shapes
 from pipelines.passes import EXPORTERS, PASSES
 from pipelines.quant import KEPT_ACTIVATION_BYTES
 from pipelines.stages import imports, toolchain
-from pipelines.stages.base import Job, ModelStage, Nothing, Stage
+from pipelines.stages.base import ASIDE, Job, ModelStage, Nothing, Stage
 from pipelines.stages.costs import OLIVE_BYTES, Costs, Needs
 
 _DISK_BYTES_PER_S = 200e6
@@ -18,7 +19,7 @@ class Build(ModelStage):
     start: ModelStage
     setting: dict[str, Any]  # The workflow without its passes.
     passes: tuple[tuple[str, dict[str, Any]], ...]
-    proof: Stage[Any] | None = None  # Nothing is made from an export before this has passed.
+    proof: Stage[Any] | None = field(default=None, metadata=ASIDE)  # Nothing is made before this has passed.
     source: ModelStage | None = None  # What `$source` stands for,
     calibration: str | None = None  # and the fingerprint of what `$calibration` does.
 

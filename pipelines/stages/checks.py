@@ -59,7 +59,7 @@ class Probe(OfModel[Nothing]):
 
 
 class CheckExport(OfModel[Checked]):
-    """An export must be the checkpoint that it was made from."""
+    """An export must be the checkpoint that it was made from. Whatever it is for, this runs it on the CPU."""
 
     probe: Probe
 

@@ -49,7 +49,7 @@ def test_an_extension_hides_nothing_and_cancelling_it_loses_nothing(home, tmp_pa
 
     executor = InProcess()
     extended = bench.resume(before.id, executor, questions=30)
-    assert [(stage.start, stage.stop) for stage in executor.performed if stage.kind == "mmlu"] == [(24, 30)]
+    assert {(stage.start, stage.stop) for stage in executor.performed if stage.kind == "mmlu"} == {(24, 30)}
     for old, new in zip(before.results, extended.results, strict=True):
         assert (new.mmlu.questions, new.mmlu.chosen[:24], new.speed) == (30, old.mmlu.chosen, old.speed)
 

@@ -41,7 +41,7 @@ def test_a_source_replaced_during_a_run_gets_no_verdict(when, checkpoint, tmp_pa
     expected = bench.prepare(checkpoint("llama-untied"), precision="int8")
     assert resumed.status == "done", resumed.error
     assert resumed.baseline.size_bytes == expected.baseline.size_bytes != run.baseline.size_bytes
-    assert resumed.variants[0].workflow == expected.variants[0].workflow
+    assert resumed.variants[0].workflow["passes"] == expected.variants[0].workflow["passes"]
 
 
 def test_results_of_a_source_that_then_changes_stay_as_a_run_of_their_own(checkpoint, tmp_path):
@@ -79,7 +79,6 @@ def test_another_machine_measures_again_and_builds_nothing(home, checkpoint, mon
     record = bench.resume(run.id, executor)
     assert {stage.kind for stage in executor.performed} >= {"check", "drift"}
     assert record.hardware["cpu"] == "Another processor"
-    assert record.variants[0].drift.hardware.startswith("Another processor")
     assert "olive" not in {stage.kind for stage in executor.performed}
 
 

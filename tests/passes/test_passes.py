@@ -14,7 +14,8 @@ from pipelines.quant import matrices, rewrite
 from pipelines.quant.blocks import Format, Kernels, as_tensor, quantize
 from pipelines.runtime import segments
 from pipelines.runtime.package import Package, WeightFile
-from tests.in_process import Bench
+from pipelines.stages.base import stage_path
+from tests.in_process import Bench, InProcess
 
 TOKENS = list(range(10, 70))
 
@@ -76,14 +77,19 @@ def test_selection_by_position(checkpoint, bench):
     assert not raised_by_position("model.layers.0.mlp.up_proj", 16)
 
 
-def test_a_nan_fails_the_pass_with_its_own_error(checkpoint, bench, tmp_path):
-    folder = shutil.copytree(exported("llama", checkpoint, bench), tmp_path / "onnx")
-    tensor = next(m for m in matrices.find(Package.open(folder)) if "1.mlp.up_proj" in m.name).value.const_value
-    with (folder / "model.onnx.data").open("r+b") as file:
-        file.seek(tensor.offset)
-        file.write(np.float32("nan").tobytes())
-    with pytest.raises(Failed, match=r"Pass pressblockquantization failed: .*layers\.1\.mlp\.up_proj hold NaN"):
-        bench.run(folder, precision="int8")
+def test_a_nan_fails_the_pass_with_its_own_error(checkpoint, tmp_path):
+    def spoil_the_checked_export(stage):
+        if stage.label.startswith("Quantize"):
+            folder = tmp_path / stage_path(stage.start.key) / "model"
+            matrix = next(m for m in matrices.find(Package.open(folder)) if "1.mlp.up_proj" in m.name)
+            with (folder / "model.onnx.data").open("r+b") as file:
+                file.seek(matrix.value.const_value.offset)
+                file.write(np.float32("nan").tobytes())
+
+    bench = Bench(tmp_path)
+    run = bench.prepare(checkpoint("llama"), precision="int8")
+    record = bench.resume(run.id, InProcess(before=spoil_the_checked_export))
+    assert re.search(r"Pass pressblockquantization failed: .*layers\.1\.mlp\.up_proj hold NaN", record.error)
 
 
 def test_an_incomplete_checkpoint_is_not_filled_with_random_weights(checkpoint, bench, tmp_path):
@@ -91,7 +97,7 @@ def test_an_incomplete_checkpoint_is_not_filled_with_random_weights(checkpoint, 
     tensors = safetensors.torch.load_file(checkpoint("llama") / "model.safetensors")
     del tensors["model.layers.0.mlp.up_proj.weight"]
     safetensors.torch.save_file(tensors, folder / "model.safetensors")
-    with pytest.raises(ValueError, match=r"no weights for model\.layers\.0\.mlp\.up_proj"):
+    with pytest.raises(Failed, match=r"no weights for model\.layers\.0\.mlp\.up_proj"):
         bench.run(folder, precision="fp32")
 
 

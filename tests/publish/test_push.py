@@ -70,11 +70,12 @@ def test_several_variants_become_folders(record, hub, tmp_path):
     run_snippet(repo.files["README.md"].decode(), tmp_path)
 
 
-def test_a_pushed_build_can_be_measured_from_the_hub(record, hub, bench):
+def test_a_pushed_build_can_be_measured_from_the_hub(record, hub, bench, checkpoint):
     send(record, variants=2)
     with pytest.raises(Refused, match="such as alice/model/cpu-int8"):
         bench.run("alice/model")
-    assert bench.run("alice/model/cpu-int8").variants[0].size_bytes == record.variants[0].size_bytes
+    measured = bench.run("alice/model/cpu-int8", source=str(checkpoint("llama")))
+    assert measured.variants[0].size_bytes == record.variants[0].size_bytes
 
 
 def test_whispers_snippet_runs(checkpoint, bench, hub, tmp_path):

@@ -125,5 +125,5 @@ class Page:
             )
             updates[self._account] = f'<p class="op-account">{link}</p>'
         updates |= self._runs.refresh(view, record, runs) | self._compare.refresh(view, visitor, record)
-        updates |= self._try.refresh(view, record) | self._publish.refresh(view, record)
+        updates |= self._try.refresh(view, record) | self._publish.refresh(view, visitor, record)
         return updates or gr.skip()

@@ -1,7 +1,7 @@
 """The Publish tab: choose variants, read their card, push."""
 
 import queue
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from html import escape
 
@@ -9,13 +9,35 @@ import gradio as gr
 
 from components.access import Access
 from components.view import QUIET, Updates, View, empty, explained, html
+from components.visitors import Visitor
 from pipelines.errors import Failed, Refused
 from pipelines.judge import verdicts
-from pipelines.publish import card, card_plot, commit, push
+from pipelines.publish import card, card_plot, commit, push, remote
+from pipelines.publish.destination import Destination, Loss, WouldReplace, checked_token, repo_name
 from pipelines.record import Record
 from pipelines.report import panels
-from pipelines.spec import clean_model
 from pipelines.store.artifacts import variant_of
+
+
+def _progress(fraction: float, text: str) -> str:
+    bar = f'<progress value="{fraction:.2f}" aria-label="progress"></progress>'
+    return f'<p class="op-notice">{bar} {escape(text)}</p>'
+
+
+def _success(outcome: commit.Outcome) -> str:
+    url = escape(outcome.url)
+    link = f'<a href="{url}" target="_blank" rel="noopener">{url}</a>'
+    return f'<p class="op-notice op-success" role="status">{escape(outcome.text)}: {link}</p>'
+
+
+def _question(refusal: WouldReplace) -> str:
+    text = escape(f"{refusal.summary} Replace them, or choose another name.")
+    return f'<div class="op-notice op-warning" role="alert"><p>{text}</p>{panels.bullets(refusal.lines)}</div>'
+
+
+def _with_owner(text: str, owner: Callable[[], str]) -> str:
+    text = text.strip()
+    return repo_name(f"{owner()}/{text}" if text and "/" not in text else text)
 
 
 class PublishTab:
@@ -31,10 +53,10 @@ class PublishTab:
                     self._repo = gr.Textbox(
                         label="Repository",
                         max_lines=1,
-                        info="owner/name; the owner may be an organisation. Without one, it is you.",
+                        info="owner/name, or its address; the owner may be an organisation. Without one, it is you.",
                     )
                     fallback = "your sign-in, if it is with Hugging Face" if access.shared else "this machine's"
-                    token = gr.Textbox(
+                    self._token = gr.Textbox(
                         label="Hugging Face token",
                         type="password",
                         info=f"Used for this push only. Leave it empty to use {fallback}.",
@@ -52,6 +74,7 @@ class PublishTab:
             self._body,
             self._variants,
             self._repo,
+            self._token,
             self._private,
             self._status,
             self._replace,
@@ -59,19 +82,21 @@ class PublishTab:
             self._card,
         ]
 
+        self._asked = gr.State()  # The loss that the prompt lists.
         chosen = [view, self._variants, self._repo]
         gr.on(
-            [self._variants.input, self._repo.blur],
+            [self._variants.input, self._repo.input, self._private.input, proposal.input],
             self._on_choice,
-            chosen,
-            [self._plot, self._card, self._replace],
+            [*chosen, self._asked],
+            [self._plot, self._card, self._status, self._replace, self._asked],
+            trigger_mode="always_last",
             **QUIET,
         )
-        for trigger, replace in ((button, False), (self._replace, True)):
+        for trigger, agreed in ((button, gr.State()), (self._replace, self._asked)):
             trigger.click(
                 self._on_push,
-                [*chosen, token, self._private, proposal, gr.State(replace)],
-                [self._status, self._replace],
+                [*chosen, self._token, self._private, proposal, agreed],
+                [self._status, self._replace, self._token, self._asked],
                 **QUIET,
             )
 
@@ -79,37 +104,47 @@ class PublishTab:
         variants = [variant_of(record, name) for name in names]
         if not variants:
             return {self._plot: "", self._card: "Tick a variant to see its model card."}
-        body = card.body(record, repo if "/" in repo else f"you/{repo}", variants, with_plot=False)
+        try:
+            repo = _with_owner(repo, lambda: "you")
+        except Refused as refusal:
+            return {self._plot: panels.notice(str(refusal), "warning"), self._card: ""}
+        body = card.body(record, repo, variants, with_plot=False)
         return {self._plot: card_plot.svg(card.shown(record, variants)), self._card: body}
 
+    def _without_prompt(self, status: str) -> Updates:
+        return {self._status: status, self._replace: gr.update(visible=False), self._asked: None}
+
     @explained
-    def _on_choice(self, view: View, names: list[str], repo: str, request: gr.Request) -> Updates:
+    def _on_choice(self, view: View, names: list[str], repo: str, asked: Loss | None, request: gr.Request) -> Updates:
         record = self._access.record(self._access.gate.visitor(request), view.run)
-        return self._preview(record, names, repo.strip()) | {self._replace: gr.update(visible=False)}
+        return self._preview(record, names, repo) | (self._without_prompt("") if asked else {})
 
     def _on_push(
         self,
         view: View,
         names: list[str],
         repo: str,
-        token: str,
+        typed_token: str,
         private: bool,
         proposal: bool,
-        replace: bool,
+        agreed: Loss | None,
         request: gr.Request,
     ) -> Iterator[Updates]:
         steps: queue.SimpleQueue[tuple[float, str] | None] = queue.SimpleQueue()
+        run = view.run
 
-        def send() -> str:
+        def send() -> commit.Outcome:
             visitor = self._access.gate.visitor(request)
-            record = self._access.record(visitor, self._access.own(visitor, view.run).id)
+            record = self._access.record(visitor, self._access.own(visitor, run).id)
             if not names:
                 raise Refused("No variant is ticked; choose at least one.")
-            key = token.strip() or visitor.token
-            where = commit.Destination.checked(
-                commit.with_owner(clean_model(repo), key), key, private=private, pull_request=proposal, replace=replace
-            )
-            return push.push(record, [variant_of(record, name) for name in names], where, lambda *step: steps.put(step))
+            if not typed_token.strip() and not visitor.token:
+                raise Refused("There is no Hugging Face token to push with; paste one with write access above.")
+            token = checked_token(typed_token.strip() or visitor.token)
+            name = _with_owner(repo, lambda: remote.account_of(token))
+            where = Destination(name, token, private=private, pull_request=proposal, agreed=agreed)
+            variants = [variant_of(record, name) for name in names]
+            return push.push(record, variants, where, lambda *step: steps.put(step))
 
         steps.put((0.0, "Checking the files"))
         pool = ThreadPoolExecutor(1)  # Not waited for: a push goes on if the tab is closed.
@@ -117,24 +152,22 @@ class PublishTab:
         sending.add_done_callback(lambda _: steps.put(None))
         pool.shutdown(wait=False)
         while step := steps.get():
-            bar = (
-                f'<p class="op-notice"><progress value="{step[0]:.2f}" aria-label="progress"></progress> '
-                f"{escape(step[1])}</p>"
-            )
-            yield {self._status: bar, self._replace: gr.update(visible=False)}
+            yield self._without_prompt(_progress(*step))
         try:
-            url = escape(sending.result())
-            yield {
-                self._status: '<p class="op-notice op-success" role="status">Published and verified: <a '
-                f'href="{url}" target="_blank" rel="noopener">{url}</a></p>'
-            }
-        except (Refused, Failed) as error:
-            yield {
-                self._status: panels.notice(str(error), "error"),
-                self._replace: gr.update(visible=isinstance(error, commit.WouldReplace)),
-            }
+            yield self._without_prompt(_success(sending.result())) | {self._token: ""}
+        except WouldReplace as refusal:  # The push is not over, so it keeps its token.
+            button = gr.update(value=f"Replace those files in {refusal.loss.repo}", visible=True)
+            yield {self._status: _question(refusal), self._replace: button, self._asked: refusal.loss}
+        except Refused as refusal:  # Nor has it begun.
+            yield self._without_prompt(panels.notice(str(refusal), "error"))
+        except Failed as failure:
+            yield self._without_prompt(panels.notice(str(failure), "error")) | {self._token: ""}
 
-    def refresh(self, view: View, record: Record | None) -> Updates:
+    def refresh(self, view: View, visitor: Visitor, record: Record | None) -> Updates:
+        forgotten: Updates = {self._token: ""} if view.changed("token's owner", visitor.name) else {}
+        return forgotten | self._offer(view, record)
+
+    def _offer(self, view: View, record: Record | None) -> Updates:
         names = [variant.name for variant in record.variants if variant.status == "done"] if record else []
         if not view.changed("publish", (view.run, names, record and record.finished)):
             return {}

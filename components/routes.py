@@ -60,6 +60,7 @@ def all_routes(access: Access) -> list[Route]:
         return HTMLResponse(_FORM.format(style=style, notice=notice), 401 if request.method == "POST" else 200)
 
     def sign_out(request: Request) -> Response:
+        access.gate.sign_out(request)
         response = RedirectResponse("./", 303)
         response.delete_cookie(visitors.COOKIE)
         return response
@@ -90,6 +91,7 @@ def all_routes(access: Access) -> list[Route]:
 
     endpoints: dict[str, Callable[[Request], Response | Awaitable[Response]]] = {
         "/sign-out": sign_out,
+        "/logout": sign_out,  # Where a Space's button leads. Ours comes before Gradio's own.
         "/download/{run}/{file}": download,
     }
     return [

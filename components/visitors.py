@@ -10,14 +10,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import httpx2
 from huggingface_hub import HfApi, get_token
-from itsdangerous import BadData, URLSafeTimedSerializer
 
 from pipelines.errors import Refused
 
 COOKIE = "olive_press"
 SESSION_S = 8 * 3600
 WRONG_PASSWORDS_A_MINUTE = 10
+_TOKEN_TRUSTED_S = 300  # The Hub limits how often it may be asked whose a token is.
 
 
 @dataclass(frozen=True)
@@ -39,27 +40,66 @@ def _passwords() -> dict[str, str]:
     return {name: password for name, _, password in pairs}
 
 
+class _Expiring:
+    """Secret -> name, for a while."""
+
+    def __init__(self, lifetime_s: float) -> None:
+        self._lifetime_s = lifetime_s
+        self._entries: dict[str, tuple[str, float]] = {}
+        self._changing = threading.Lock()
+
+    def add(self, secret: str, name: str) -> None:
+        with self._changing:
+            now = time.monotonic()
+            self._entries = {key: entry for key, entry in self._entries.items() if entry[1] > now}
+            self._entries[secret] = name, now + self._lifetime_s
+
+    def discard(self, secret: str) -> None:
+        with self._changing:
+            self._entries.pop(secret, None)
+
+    def get(self, secret: str) -> str | None:
+        name, until = self._entries.get(secret, (None, 0.0))
+        return name if until > time.monotonic() else None
+
+
 class Gate:
     def __init__(self, *, shared: bool) -> None:
         self.shared = shared
         self.passwords = _passwords() if shared and not on_space() else {}
-        self._signer = URLSafeTimedSerializer(secrets.token_bytes(32))
+        self._tickets = _Expiring(SESSION_S)
+        self._signed_out = _Expiring(SESSION_S)  # A Space's cookie is Gradio's, and stays valid after its sign-out.
+        self._token_owners = _Expiring(_TOKEN_TRUSTED_S)
         self._wrong_at: dict[str, list[float]] = {name: [] for name in self.passwords}
         self._checking = threading.Lock()
 
-    def ticket(self, name: str, password: str) -> str | None:
-        """The cookie's value, if the password is right and nobody has just been guessing at it."""
+    def _admits(self, name: str, password: str) -> bool:
+        """The password is right, and nobody has just been guessing at it."""
         if name not in self.passwords:
-            return None
+            return False
         with self._checking:
             now = time.monotonic()
             wrong_at = self._wrong_at[name] = [at for at in self._wrong_at[name] if now - at < 60]
             if len(wrong_at) >= WRONG_PASSWORDS_A_MINUTE:
-                return None
+                return False
             if hmac.compare_digest(self.passwords[name].encode(), password.encode()):
-                return self._signer.dumps(name)
+                return True
             wrong_at.append(now)
+            return False
+
+    def ticket(self, name: str, password: str) -> str | None:
+        """Sign in, and return the cookie's value."""
+        if not self._admits(name, password):
             return None
+        ticket = secrets.token_urlsafe(32)
+        self._tickets.add(ticket, name)
+        return ticket
+
+    def sign_out(self, request: Any) -> None:
+        """No copy of the request's cookie opens anything afterwards."""
+        self._tickets.discard(request.cookies.get(COOKIE, ""))
+        if signed_in := request.scope.get("session", {}).pop("oauth_info", None):
+            self._signed_out.add(signed_in["access_token"], signed_in["userinfo"]["preferred_username"])
 
     def visitor(self, request: Any) -> Visitor:
         """`request` is Starlette's, or Gradio's wrapper of it. The machine's token is never a visitor's."""
@@ -68,25 +108,26 @@ class Gate:
         request = getattr(request, "request", request)
         return self._account(request) if on_space() else self._password_holder(request)
 
-    @staticmethod
-    def _account(request: Any) -> Visitor:
-        signed_in = request.scope.get("session", {}).get("oauth_info")
-        if signed_in and signed_in.get("expires_at", 0) > time.time():
+    def _account(self, request: Any) -> Visitor:
+        signed_in = request.scope.get("session", {}).get("oauth_info", {})
+        if signed_in.get("expires_at", 0) > time.time() and not self._signed_out.get(signed_in["access_token"]):
             return Visitor(signed_in["userinfo"]["preferred_username"], signed_in["access_token"])
-        scheme, _, token = (
-            request.headers.get("x-hf-authorization") or request.headers.get("authorization", "")
-        ).partition(" ")
-        if scheme.lower() == "bearer" and token.startswith("hf_"):
-            with suppress(OSError, KeyError):
-                return Visitor(HfApi().whoami(token, cache=True)["name"], token)
-        return Visitor(None)
+        # Not X-HF-Authorization, which `Client(token=...)` sends and a Space's proxy keeps to itself.
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not token.startswith("hf_"):
+            return Visitor(None)
+        if not self._token_owners.get(token):
+            with suppress(httpx2.HTTPError):
+                self._token_owners.add(token, HfApi().whoami(token)["name"])
+        name = self._token_owners.get(token)
+        return Visitor(name, token) if name else Visitor(None)
 
     def _password_holder(self, request: Any) -> Visitor:
         scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
-        ticket = request.cookies.get(COOKIE, "")
-        with suppress(BadData, ValueError):
-            if scheme.lower() == "basic":
-                name, _, password = base64.b64decode(credentials).decode().partition(":")
-                ticket = self.ticket(name, password) or ""
-            return Visitor(self._signer.loads(ticket, max_age=SESSION_S))
+        if scheme.lower() != "basic":
+            return Visitor(self._tickets.get(request.cookies.get(COOKIE, "")))
+        with suppress(ValueError):
+            name, _, password = base64.b64decode(credentials).decode().partition(":")
+            if self._admits(name, password):
+                return Visitor(name)
         return Visitor(None)

@@ -5,9 +5,13 @@ import hashlib
 import json
 import re
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlencode, urlsplit
+
+from tests.stand_in_oauth import Provider
+from tests.stand_in_xet import ContentStore
 
 TOKENS = {name: f"hf_{name.ljust(34, 'x')}" for name in ("alice", "bob", "owner", "reader")}
 ORGANISATIONS = {"grove": {"alice"}}
@@ -17,10 +21,17 @@ REPO = r"([\w.-]+/[\w.-]+)"
 
 
 @dataclass
+class Proposal:
+    title: str
+    files: dict
+
+
+@dataclass
 class Repo:
     private: bool = False
     gated: bool = False
     kind: str = "model"
+    made_by_app: bool = False  # With an OAuth token.
     commits: list = field(default_factory=lambda: [{}])
     proposals: list = field(default_factory=list)
 
@@ -29,9 +40,14 @@ class Repo:
         return self.commits[-1]
 
     def at(self, revision):
-        if revision == "main" or revision.startswith("refs"):
+        if revision == "main":
             return self.files
-        return next(files for files in self.commits + self.proposals if sha(files) == revision)
+        if revision.startswith("refs/pr/"):
+            return self.proposals[int(revision.removeprefix("refs/pr/")) - 1].files
+        for files in self.commits + [proposal.files for proposal in self.proposals]:
+            if sha(files) == revision:
+                return files
+        raise Reply(404, {"error": "Invalid rev id"}, X_Error_Code="RevisionNotFound")
 
 
 def sha(files):
@@ -64,9 +80,11 @@ class Hub:
     def reset(self):
         self.repos, self.blobs, self.requests, self.faults = {}, {}, [], []
         self.cut_short, self.corrupt_commits = {}, False
+        self.oauth, self.xet = Provider(), ContentStore()
 
-    def fail(self, pattern, status, times=1000):
-        self.faults.append([pattern, status, times])
+    def fail(self, pattern, status, times=1000, *, after=False):
+        """With `after`, the request is carried out and only its reply is lost."""
+        self.faults.append([pattern, status, times, after])
 
     def host(self, name, folder, **traits):
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -80,18 +98,22 @@ class Handler(BaseHTTPRequestHandler):
     def handle_request(self):
         address = urlsplit(self.path)
         self.query, line = parse_qs(address.query), f"{self.command} {unquote(address.path)}"
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = self.read_body()
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         self.user = next((name for name, known in TOKENS.items() if known == token), None)
+        self.scopes = None  # A user's own token has none, and may do all that they may.
+        if token in self.hub.oauth.grants:
+            self.user, self.scopes = self.hub.oauth.grants[token]
         self.hub.requests.append((line, self.user))
         try:
-            for fault in self.hub.faults:
-                if re.search(fault[0], line) and fault[2]:
-                    fault[2] -= 1
-                    raise Reply(fault[1], {"error": "A fault on request"}, Retry_After="0")
+            self.inject(line, after=False)
+            if token.startswith("hf_") and not self.user:
+                raise Reply(401, {"error": "Invalid credentials"})
             for pattern, action in ROUTES.items():
                 if found := re.fullmatch(pattern, line):
-                    raise Reply(200, action(self, *found.groups()))
+                    answer = action(self, *found.groups())
+                    self.inject(line, after=True)
+                    raise Reply(200, answer)
             raise Reply(404, {"error": "No such route"}, X_Error_Code="RepoNotFound")
         except Reply as reply:
             if reply.status == DROP:
@@ -104,22 +126,49 @@ class Handler(BaseHTTPRequestHandler):
 
     do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = handle_request  # noqa: N815
 
+    def read_body(self):
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = b""
+        while size := int(self.rfile.readline(), 16):
+            body += self.rfile.read(size + 2)[:-2]
+        self.rfile.readline()
+        return body
+
+    def inject(self, line, after):
+        for fault in self.hub.faults:
+            if re.search(fault[0], line) and fault[2] and fault[3] == after:
+                fault[2] -= 1
+                raise Reply(fault[1], {"error": "A fault on request"}, Retry_After="0")
+
     def owns(self, name):
         owner = name.split("/")[0]
         return self.user != "reader" and self.user in {owner, *ORGANISATIONS.get(owner, ())}
 
+    def granted(self, *scopes):
+        """What each scope allows is from the Hub's docs, hub/spaces-oauth."""
+        return self.scopes is None or bool(self.scopes.intersection(scopes))
+
+    def contributes(self, name):
+        return self.granted("contribute-repos") and (name not in self.hub.repos or self.hub.repos[name].made_by_app)
+
     def readable(self, name, *, content=False):
         repo = self.hub.repos.get(name)
-        if not repo or (repo.private and not self.owns(name)):
-            raise Reply(404, {"error": "Repository not found"}, X_Error_Code="RepoNotFound")
-        if content and repo.gated and not self.owns(name):
+        reads_own = self.granted("read-repos", "write-repos", "manage-repos") or self.contributes(name)
+        if not repo or (repo.private and not (self.owns(name) and reads_own)):
+            raise Reply(404 if self.user else 401, {"error": "Repository not found"}, X_Error_Code="RepoNotFound")
+        if content and repo.gated and not (self.owns(name) and (reads_own or self.granted("gated-repos"))):
             raise Reply(403, {"error": "Gated"}, X_Error_Code="GatedRepo")
         return repo
 
     def may_write(self, name):
-        if not self.user:
-            raise Reply(401, {"error": "Invalid credentials"})
-        if not self.owns(name) and "create_pr" not in self.query:
+        self.whoami()
+        if "create_pr" in self.query:
+            self.readable(name)
+            allowed = self.user != "reader" and self.granted("write-discussions")
+        else:
+            allowed = self.owns(name) and (self.granted("write-repos", "manage-repos") or self.contributes(name))
+        if not allowed:
             raise Reply(403, {"error": "Forbidden"})
 
     def whoami(self):
@@ -134,14 +183,17 @@ class Handler(BaseHTTPRequestHandler):
         url = {"url": f"{self.hub.url}/{'spaces/' * (kind == 'space')}{name}"}
         if name in self.hub.repos:
             raise Reply(409, url)
-        self.hub.repos[name] = Repo(
-            private=asked.get("visibility") == "private" or bool(asked.get("private")), kind=kind
-        )
+        private = asked.get("visibility") == "private" or bool(asked.get("private"))
+        files = {".gitattributes": b"*.onnx filter=lfs\n"} | ({"README.md": b"# A Space\n"} if kind == "space" else {})
+        self.hub.repos[name] = Repo(private=private, kind=kind, made_by_app=self.scopes is not None, commits=[files])
         return url
 
     def delete(self):
         asked = json.loads(self.body)
         self.may_write(name := f"{asked['organization']}/{asked['name']}")
+        self.readable(name)
+        if not self.granted("manage-repos"):
+            raise Reply(403, {"error": "Forbidden"})
         del self.hub.repos[name]
         return {}
 
@@ -208,8 +260,12 @@ class Handler(BaseHTTPRequestHandler):
     def commit(self, name):
         self.may_write(name)
         repo = self.readable(name)
-        files = dict(repo.files)
-        for entry in map(json.loads, self.body.splitlines()):
+        header, *entries = map(json.loads, self.body.splitlines())
+        proposed, parent = "create_pr" in self.query, header["value"].get("parentCommit", sha(repo.files))
+        if not proposed and parent != sha(repo.files):
+            raise Reply(412, {"error": "A commit has happened since"})
+        files = dict(repo.at(parent))
+        for entry in entries:
             value = entry["value"]
             if entry["key"] == "file":
                 files[value["path"]] = base64.b64decode(value["content"])
@@ -217,12 +273,47 @@ class Handler(BaseHTTPRequestHandler):
                 files[value["path"]] = self.hub.blobs[value["oid"]][:: -1 if self.hub.corrupt_commits else 1]
             elif entry["key"] == "deletedFile":
                 del files[value["path"]]
-        proposed = "create_pr" in self.query
-        (repo.proposals if proposed else repo.commits).append(files)
         made = {"commitUrl": f"{self.hub.url}/{name}/commit/{sha(files)}", "commitOid": sha(files)}
-        return made | (
-            {"pullRequestUrl": f"{self.hub.url}/{name}/discussions/{len(repo.proposals)}"} if proposed else {}
-        )
+        if not proposed:
+            repo.commits.append(files)
+            return made
+        repo.proposals.append(Proposal(header["value"]["summary"], files))
+        return made | {"pullRequestUrl": f"{self.hub.url}/{name}/discussions/{len(repo.proposals)}"}
+
+    def discussions(self, name):
+        repo = self.readable(name)
+        common = {"status": "open", "isPullRequest": True, "createdAt": "2026-01-01T00:00:00.000Z"}
+        common["repo"] = {"name": name, "type": repo.kind}
+        listed = [common | {"num": number, "title": each.title} for number, each in enumerate(repo.proposals, 1)]
+        return {"count": len(listed), "start": 0, "discussions": listed}
+
+    def xet_token(self, name):
+        self.may_write(name)
+        return {"accessToken": ContentStore.TOKEN, "exp": int(time.time()) + 3600, "casUrl": f"{self.hub.url}/cas"}
+
+    def xet_store(self):
+        if self.headers.get("Authorization") != f"Bearer {ContentStore.TOKEN}":
+            raise Reply(401, {"error": "Not a Xet token"})
+        return self.hub.xet
+
+    def xorb(self, name):
+        self.xet_store().add_xorb(name, self.body)
+        return {"was_inserted": True}
+
+    def shard(self):
+        self.hub.blobs |= {sha256(data): data for data in self.xet_store().files_of(self.body)}
+        return {"type": "result", "result": 1}
+
+    def authorize(self):
+        asked = {name: values[0] for name, values in self.query.items()}
+        answer = urlencode({"code": self.hub.oauth.authorize(asked), "state": asked["state"]})
+        raise Reply(302, Location=asked["redirect_uri"] + ("&" if "?" in asked["redirect_uri"] else "?") + answer)
+
+    def exchange(self):
+        code = parse_qs(self.body.decode())["code"][0]
+        if not (tokens := self.hub.oauth.exchange(code, self.headers.get("Authorization"), self.hub.url)):
+            raise Reply(400, {"error": "invalid_grant"})
+        return tokens
 
 
 API = rf"/api/(?:models|spaces)/{REPO}"
@@ -237,6 +328,14 @@ ROUTES = {
     rf"POST {API}/preupload/.+": Handler.preupload,
     rf"POST {API}/commit/.+": Handler.commit,
     rf"POST /(?:spaces/)?{REPO}\.git/info/lfs/objects/batch": Handler.batch,
+    rf"GET {API}/discussions": Handler.discussions,
+    rf"GET {API}/xet-write-token/.+": Handler.xet_token,
+    r"POST /cas/v1/xorbs/default/(\w+)": Handler.xorb,
+    r"POST /cas/v[12]/shards": Handler.shard,
+    r"GET /\.well-known/openid-configuration": lambda handler: Provider.metadata(handler.hub.url),
+    "GET /oauth/jwks": lambda handler: handler.hub.oauth.keys(),
+    "GET /oauth/authorize": Handler.authorize,
+    "POST /oauth/token": Handler.exchange,
     r"PUT /lfs/(\w+)": Handler.put,
     rf"(?:GET|HEAD) /(?:datasets/)?{REPO}/resolve/(\w+)/(.+)": Handler.resolve,
 }

@@ -10,9 +10,10 @@ from huggingface_hub import get_token
 
 from pipelines.cli import say
 from pipelines.cli.viewing import find
+from pipelines.errors import Refused
 from pipelines.publish import commit, recipe_folder, space
 from pipelines.publish import push as pushing
-from pipelines.spec import clean_model
+from pipelines.publish.destination import Destination, WouldReplace
 from pipelines.store.artifacts import artifact_of, variant_of
 from pipelines.store.database import Store
 
@@ -21,17 +22,21 @@ def _report(fraction: float, text: str) -> None:
     say(f"{fraction:4.0%} {text}")
 
 
-def _asking_first(where: commit.Destination, send: Callable[[commit.Destination], str]) -> int:
-    try:
-        print(send(where))
-    except commit.WouldReplace as refusal:
-        if not sys.stdin.isatty():
-            raise
-        say(f"{str(refusal).partition(';')[0]}. Replace them? [y/N]")
-        if input().strip().lower() not in {"y", "yes"}:
-            raise
-        print(send(replace(where, replace=True)))
-    return 0
+def _asking_first(where: Destination, send: Callable[[Destination], commit.Outcome]) -> int:
+    while True:
+        try:
+            outcome = send(where)
+        except WouldReplace as refusal:
+            if not sys.stdin.isatty():
+                raise Refused(f"{refusal}\nAdd --replace to go ahead, or choose another name.") from None
+            say(f"{refusal}\nReplace them? [y/N]")
+            if sys.stdin.readline().strip().lower() not in {"y", "yes"}:
+                raise Refused("Nothing was changed on the Hub.") from None
+            where = replace(where, agreed=refusal.loss)
+        else:
+            say(f"{outcome.text}:")
+            print(outcome.url)
+            return 0
 
 
 def push(arguments: Namespace) -> int:
@@ -42,7 +47,7 @@ def push(arguments: Namespace) -> int:
         artifact_of(record, variant)
     private = pushing.is_restricted(record) if arguments.private is None else arguments.private
     options = {"private": private, "pull_request": arguments.pull_request, "replace": arguments.replace}
-    where = commit.Destination.checked(clean_model(arguments.repo), get_token(), **options)
+    where = Destination.checked(arguments.repo, get_token(), **options)
     return _asking_first(where, lambda where: pushing.push(record, variants, where, _report))
 
 
@@ -58,5 +63,5 @@ def export_recipe(arguments: Namespace) -> int:
 
 def deploy_space(arguments: Namespace) -> int:
     options = {"private": arguments.private, "replace": arguments.replace, "repo_type": "space"}
-    where = commit.Destination.checked(arguments.repo.strip(), get_token(), **options)
+    where = Destination.checked(arguments.repo, get_token(), **options)
     return _asking_first(where, lambda where: space.deploy(where, _report))

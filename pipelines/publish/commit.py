@@ -1,196 +1,193 @@
-"""Putting files on the Hub in exactly one commit, so that a fault leaves nothing half published."""
+"""Putting files on the Hub in exactly one commit, and saying afterwards what is there."""
 
-import hashlib
-import re
-import time
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import NamedTuple
 
 import httpx2
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile, get_session
+from huggingface_hub import CommitOperationAdd
 
-from pipelines import hub, privacy
+from pipelines import hub
 from pipelines.errors import Failed, Refused
+from pipelines.publish import faults
+from pipelines.publish.destination import Destination, Loss, WouldReplace
+from pipelines.publish.remote import Remote, Tree
 
-T = TypeVar("T")
 Report = Callable[[float, str], None]
-_REPO = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
-_TRIES = 4
-_LONGEST_WAIT_S = 60
+Ours = Callable[[Remote, Tree], Iterable[str]]  # The files that earlier pushes put there.
+_LARGE_BYTES = 1_000_000
 
 
-class WouldReplace(Refused):
-    def __init__(self, repo: str, names: list[str]) -> None:
-        listed = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
-        super().__init__(
-            f"{repo} already has other versions of {listed}; choose to replace them (--replace), or another name."
-        )
+class Outcome(NamedTuple):
+    text: str
+    url: str
 
 
-@dataclass(frozen=True)
-class Destination:
-    repo: str
-    token: str
-    private: bool = False
-    pull_request: bool = False
-    replace: bool = False
-    repo_type: str = "model"
-
-    @classmethod
-    def checked(cls, repo: str, token: str | None, **options: Any) -> "Destination":
-        if not (token := (token or "").strip()) or not token.isascii():
-            raise Refused(
-                "There is no Hugging Face token to push with; run `hf auth login`, or give a token with write access."
-            )
-        if not _REPO.fullmatch(repo) or "--" in repo or ".." in repo or repo.endswith((".", "-")):
-            raise Refused(
-                f"'{repo}' is not a repository name; write it as owner/name, with letters, digits, '-', '_' and '.'."
-            )
-        return cls(repo, token, **options)
-
-    def __repr__(self) -> str:
-        return f"Destination({self.repo})"
+class _Landed(NamedTuple):
+    url: str
+    revision: str
 
 
-def _retrying(action: Callable[[], T]) -> T:
-    """The client retries transfers, but not creating a repository, listing it or committing."""
-    for attempt in range(_TRIES - 1):
-        try:
-            return action()
-        except httpx2.HTTPError as error:
-            status = hub.status_of(error)
-            if status and status not in {408, 429} and status < 500:
-                raise
-            asked = getattr(getattr(error, "response", None), "headers", {}).get("Retry-After", "")
-            time.sleep(min(int(asked) if asked.isdigit() else 2**attempt, _LONGEST_WAIT_S))
-    return action()
-
-
-def _explain(error: BaseException, where: Destination) -> str:
-    cause: BaseException | None = error
-    while cause and not hub.status_of(cause) and not isinstance(cause, httpx2.TransportError):
-        cause = cause.__cause__
-    status = hub.status_of(cause) if cause else None
-    known = {
-        401: "The Hub did not accept the token (401); sign in again, or make a new token with write access.",
-        402: "The Hub wants a paid plan or more storage for this (402); see the account's billing settings.",
-        403: f"The token may not write to {where.repo} (403); use one with write access there, or open a pull request.",
-        429: "The Hub is limiting requests (429); wait a few minutes and push again.",
-    }
-    if status in known:
-        return known[status]
-    if status and status >= 500:
-        return f"The Hub is having trouble ({status}); push again later."
-    if isinstance(cause, httpx2.TransportError):
-        return "The connection to the Hub was lost; check it and push again."
-    return privacy.redact(f"The Hub refused the upload: {' '.join(str(error).split())}", [where.token])
-
-
-def with_owner(repo: str, token: str | None) -> str:
-    """A bare name belongs to the token's own account."""
-    if "/" in repo or not token or not token.isascii():
-        return repo
+def commit(where: Destination, files: dict[str, Path | bytes], title: str, report: Report, ours: Ours) -> Outcome:
+    """Make the repository hold `files` and whatever was never ours."""
+    push = _Push(where, files, title, report)
     try:
-        return f"{HfApi().whoami(token, cache=True)['name']}/{repo}"
-    except httpx2.HTTPError as error:
-        raise Failed(_explain(error, Destination(repo, token))) from None
+        return push.run(ours)
+    except faults.FAULTS as error:
+        raise Failed(f"{faults.explain(error, where)} {push.aftermath()}") from None
+    except KeyboardInterrupt:
+        report(1.0, f"Interrupted. {push.aftermath()}")
+        raise
 
 
-def _same(remote: RepoFile | None, local: CommitOperationAdd) -> bool:
-    if remote is None or remote.size != local.upload_info.size:
-        return False
-    if remote.lfs:
-        return remote.lfs.sha256 == local.upload_info.sha256.hex()
-    with local.as_file() as file:  # Git names a small file by the SHA-1 of a header and its content.
-        return (
-            remote.blob_id == hashlib.sha1(b"blob %d\0" % remote.size + file.read(), usedforsecurity=False).hexdigest()
-        )
+class _Push:
+    """It remembers how far it got."""
 
+    def __init__(self, where: Destination, files: dict[str, Path | bytes], title: str, report: Report) -> None:
+        self._where, self._remote, self._title, self._report = where, Remote(where), title, report
+        self._additions = [CommitOperationAdd(name, content) for name, content in files.items()]
+        self._removed: list[str] = []
+        self._visibility = ""
+        self._is_new = False
+        self._is_in_doubt = False  # A commit was sent, and no answer says what became of it.
+        self._landed: _Landed | None = None
 
-def commit(
-    where: Destination,
-    files: dict[str, Path | bytes],
-    message: str,
-    report: Report = lambda fraction, text: None,
-    is_stale: Callable[[str], bool] = lambda name: False,
-) -> str:
-    """Make the repository hold `files`, and return its address. Others go only if `is_stale` says so."""
-    get_session().timeout = httpx2.Timeout(300, connect=hub.TIMEOUT_S)  # The client would wait forever.
-    api = HfApi(token=where.token)
-    options: Any = {"repo_id": where.repo, "repo_type": where.repo_type}
-    created = False
+    def run(self, ours: Ours) -> Outcome:
+        where = self._where
+        self._report(0.0, "Looking at the repository")
+        before = self._open()
+        changed = [addition for addition in self._additions if not before.has(addition)]
+        wanted = {addition.path_in_repo for addition in self._additions}
+        self._removed = sorted(set(ours(self._remote, before)) & set(before.files) - wanted)
 
-    def listing(revision: str | None = None) -> dict[str, RepoFile]:
-        found = _retrying(lambda: list(api.list_repo_tree(**options, recursive=True, revision=revision)))
-        return {entry.path: entry for entry in found if isinstance(entry, RepoFile)}
+        if not changed and not self._removed:
+            result = "no pull request was opened" if where.pull_request else "nothing was sent"
+            return Outcome(f"This {self._visibility} repository already holds these files, so {result}", where.url)
+        if not where.pull_request:
+            self._ask(before, changed)
+        elif proposed := self._find():
+            return Outcome("An open pull request already proposes these files, so no other was opened", proposed.url)
 
-    try:
-        report(0.0, "Looking at the repository")
-        try:
-            info = _retrying(lambda: api.repo_info(**options))
-        except httpx2.HTTPError as error:
-            if hub.status_of(error) not in {401, 404}:
-                raise
-            sdk: Any = {"space_sdk": "gradio"} if where.repo_type == "space" else {}
-            _retrying(lambda: api.create_repo(**options, private=where.private, exist_ok=True, **sdk))
-            created, info = True, None
-        if info and where.private and not info.private:
+        self._upload(changed)
+        self._report(0.92, "Committing")
+        self._landed = self._commit(changed, before.revision)
+        self._report(0.96, "Verifying")
+        if wrong := self._differences(self._remote.tree(self._landed.revision)):
+            raise Failed(
+                f"The Hub's copy of {wrong[0]} differs from the file that was sent; push again to put it right. "
+                f"{self._whereabouts(self._landed)}, and must not be used until then."
+            )
+        if where.pull_request:
+            return Outcome(
+                "Pull request opened and verified; nothing is published until it is merged", self._landed.url
+            )
+        return Outcome(f"Published and verified, in a {self._visibility} repository", where.url)
+
+    def _open(self) -> Tree:
+        where = self._where
+        if not self._remote.exists():
+            if where.pull_request:
+                raise Refused(
+                    f"There is no {where.repo} that you may see, so no pull request can be opened on it; "
+                    "check the name, or push without a pull request to create it."
+                )
+            self._is_new = True
+            self._remote.create()
+        info = self._remote.info()
+        if where.private and not info.private:
             raise Refused(
                 f"{where.repo} exists and is public; make it private on the Hub, choose another name, or push publicly."
             )
-        before = listing()
-        operations = [CommitOperationAdd(name, content) for name, content in files.items()]
-        changed = [operation for operation in operations if not _same(before.get(operation.path_in_repo), operation)]
-        stale = [name for name in before if name not in files and is_stale(name)]
-        replaced = sorted({operation.path_in_repo for operation in changed} & set(before) | set(stale))
-        if replaced and not (where.replace or where.pull_request or created):
-            raise WouldReplace(where.repo, replaced)
+        self._visibility = "private" if info.private else "public"
+        tree = self._remote.tree(info.sha)
+        self._is_new = self._is_new and tree.is_blank  # Someone else may have been quicker.
+        return tree
 
-        section = "spaces/" if where.repo_type == "space" else ""
-        url, revision = f"{api.endpoint}/{section}{where.repo}", None
-        if changed or stale:
-            _transfer(api, options, changed, where, report)
+    def _ask(self, before: Tree, changed: list[CommitOperationAdd]) -> None:
+        overwritten = sorted(set(before.files).intersection(addition.path_in_repo for addition in changed))
+        loss = Loss(self._where.repo, before.revision, tuple(overwritten), tuple(self._removed))
+        is_allowed = self._is_new or self._where.replace or self._where.agreed == loss
+        if (loss.overwritten or loss.removed) and not is_allowed:
+            raise WouldReplace(loss)
 
-            def make() -> Any:
-                for operation in changed:
-                    operation._is_committed = False  # The client marks them before it knows.
-                deletions = [CommitOperationDelete(name) for name in stale]
-                return api.create_commit(
-                    **options, operations=[*changed, *deletions], commit_message=message, create_pr=where.pull_request
-                )
+    def _upload(self, changed: list[CommitOperationAdd]) -> None:
+        total, sent = sum(addition.upload_info.size for addition in changed), 0
+        for addition in changed:
+            size = addition.upload_info.size
+            if size > _LARGE_BYTES:
+                self._report(0.05 + 0.85 * sent / total, f"Uploading {addition.path_in_repo} ({size / 1e6:,.0f} MB)")
+                self._remote.upload(addition)
+            sent += size
+        self._remote.upload(*changed)
 
-            report(0.92, "Committing")
-            made = _retrying(make)
-            created, url, revision = False, made.pr_url or url, made.oid
-        report(0.96, "Verifying")
-        after = listing(revision)
-    except (httpx2.HTTPError, RuntimeError, ValueError) as error:
-        if created:
-            with suppress(httpx2.HTTPError):
-                # A commit whose reply was lost may have gone through; then the repository is whole, and stays.
-                if not set(listing()) & set(files) - {"README.md"}:
-                    api.delete_repo(**options)
-        raise Failed(_explain(error, where)) from None
-    if wrong := [op.path_in_repo for op in operations if not _same(after.get(op.path_in_repo), op)]:
-        raise Failed(f"The Hub's copy of {wrong[0]} differs from the file that was sent; push again with --replace.")
-    report(1.0, "Published")
-    return url
+    def _commit(self, changed: list[CommitOperationAdd], parent: str) -> _Landed:
+        """A commit can go through though its reply is lost, even some time later.
 
+        Sending it again is safe on the main branch, where only one commit can follow `parent`. A pull request
+        would be opened twice, so it is only looked for.
+        """
+        fault: httpx2.HTTPError
+        for attempt in range(faults.TRIES):
+            was_in_doubt = self._is_in_doubt
+            if not (was_in_doubt and self._where.pull_request):
+                self._is_in_doubt = True
+                try:
+                    made = self._remote.commit(changed, self._removed, self._title, parent)
+                    return _Landed(made.pr_url or self._where.url, made.oid)
+                except httpx2.HTTPError as error:
+                    fault = error
+                    if 400 <= (hub.status_of(error) or 0) < 500:
+                        self._is_in_doubt = was_in_doubt
+            if faults.is_passing(fault):
+                faults.pause(fault, attempt)
+            if self._is_in_doubt and (landed := self._find()):
+                return landed
+            if not faults.is_passing(fault):
+                break
+        raise fault
 
-def _transfer(
-    api: HfApi, options: Any, operations: list[CommitOperationAdd], where: Destination, report: Report
-) -> None:
-    """Large files go up first, and are invisible until the commit. The Hub skips what it already has."""
-    total, sent = sum(operation.upload_info.size for operation in operations) or 1, 0
-    for operation in operations:
-        if operation.upload_info.size > 1_000_000:
-            report(
-                0.05 + 0.85 * sent / total,
-                f"Uploading {operation.path_in_repo} ({operation.upload_info.size / 1e6:,.0f} MB)",
-            )
-            send: Any = {"additions": [operation], "create_pr": where.pull_request, "free_memory": False}
-            _retrying(lambda: api.preupload_lfs_files(**options, **send))  # noqa: B023
-        sent += operation.upload_info.size
+    def _differences(self, tree: Tree) -> list[str]:
+        wrong = [addition.path_in_repo for addition in self._additions if not tree.has(addition)]
+        return wrong + [name for name in self._removed if name in tree.files]
+
+    def _find(self) -> _Landed | None:
+        """Where the Hub has exactly this push."""
+        places: dict[str, str | None] = {self._where.url: None}
+        if self._where.pull_request:
+            places = dict(self._remote.open_pull_requests(self._title))
+        for url, revision in places.items():
+            tree = self._remote.tree(revision)
+            if not self._differences(tree):
+                return _Landed(url, tree.revision)
+        return None
+
+    def _whereabouts(self, landed: _Landed) -> str:
+        place = "an open pull request" if self._where.pull_request else "the main branch"
+        return f"The files are in {place} of a {self._visibility} repository, at {landed.url}"
+
+    def aftermath(self) -> str:
+        """After a fault: take back a repository that was made for nothing, and say what is on the Hub now."""
+        url = self._where.url
+        if self._landed:
+            return f"{self._whereabouts(self._landed)}, but could not be verified; pushing again verifies them."
+        try:
+            if self._is_new and not self._remote.exists():
+                return "Nothing was changed on the Hub."
+            if self._is_new and self._remote.tree().is_blank:
+                return self._take_back()
+            if self._is_in_doubt and (landed := self._find()):
+                return f"{self._whereabouts(landed)} all the same, and verified."
+        except faults.FAULTS:
+            if self._is_in_doubt:
+                return f"The Hub can't be asked whether the files arrived; look at {url}"
+            return f"No file was published, but an empty repository may be left at {url}"
+        if self._is_in_doubt:
+            return f"The files have not appeared at {url} so far; if they do, pushing again will not repeat them."
+        return "Nothing was changed on the Hub."
+
+    def _take_back(self) -> str:
+        try:
+            self._remote.delete()
+        except faults.FAULTS:
+            return f"No file was published, but the new, empty repository could not be removed from {self._where.url}"
+        return "Nothing is left on the Hub: the new, empty repository was removed again."

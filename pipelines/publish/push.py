@@ -9,14 +9,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, ValidationError
+
 from pipelines.errors import Refused
-from pipelines.models import layout
 from pipelines.publish import card, card_plot, commit
+from pipelines.publish.destination import Destination
+from pipelines.publish.remote import Remote, Tree
 from pipelines.record import Record, Result
 from pipelines.store import examples
 from pipelines.store.artifacts import artifact_of
 
 EVIDENCE = "olive-press.json"
+_FOUNDRY = "inference_model.json"  # Foundry Local looks for this.
 
 
 def checked_files(record: Record, variant: Result) -> dict[str, Path]:
@@ -38,19 +42,28 @@ def default_name(record: Record) -> str:
     return "-".join([*re.findall(r"[A-Za-z0-9]+(?:[._][A-Za-z0-9]+)*", record.source.name.rpartition("/")[2]), "onnx"])
 
 
-def contents(record: Record, variants: Sequence[Result], repo: str) -> dict[str, Path | bytes]:
+def _prefix(variant: str, count: int) -> str:
     """One variant lies at the root; several each get a self-contained folder."""
+    return f"{variant}/" if count > 1 else ""
+
+
+def _places(name: str, prefix: str) -> set[str]:
+    """The Hub looks for the config and the licence at the root."""
+    if name == "config.json" or name.upper().startswith(("LICEN", "NOTICE")):
+        return {prefix + name, name}
+    return {prefix + name}
+
+
+def contents(record: Record, variants: Sequence[Result], repo: str) -> dict[str, Path | bytes]:
     files: dict[str, Path | bytes] = {}
     for variant in variants:
-        prefix = f"{variant.name}/" if len(variants) > 1 else ""
+        prefix = _prefix(variant.name, len(variants))
         for name, path in checked_files(record, variant).items():
-            files[prefix + name] = path
-            if name == "config.json" or name.upper().startswith(("LICEN", "NOTICE")):
-                files[name] = path
-        name = repo.rpartition("/")[2]
+            files |= dict.fromkeys(_places(name, prefix), path)
+        title = repo.rpartition("/")[2]
         if prefix:
-            name += f"-{variant.name}"
-        files[f"{prefix}inference_model.json"] = json.dumps({"Name": name}).encode()  # Foundry Local looks for this.
+            title += f"-{variant.name}"
+        files[prefix + _FOUNDRY] = json.dumps({"Name": title}).encode()
     evidence = examples.portable(record)
     evidence.steps, evidence.error, evidence.recommendation = [], None, None
     evidence.variants = [
@@ -68,17 +81,29 @@ def is_restricted(record: Record) -> bool:
     return record.source.gated or bool(record.original and record.original.gated)
 
 
-def push(record: Record, variants: Sequence[Result], where: commit.Destination, report: commit.Report) -> str:
-    files = contents(record, variants, where.repo)
-    folders = {Path(name).parent for name in files}
+class _Evidence(BaseModel):
+    """As much of a pushed record, of any version, as tells which files came with it."""
 
-    def is_stale(name: str) -> bool:
-        """An earlier model's graphs beside this one's would be mistaken for it."""
-        return Path(name).parent in folders and (
-            layout.is_weights(Path(name)) or Path(name).name == layout.GENAI_CONFIG
-        )
+    variants: list[Result]
 
-    return commit.commit(where, files, f"Add {', '.join(variant.name for variant in variants)}", report, is_stale)
+
+def _pushed_before(remote: Remote, tree: Tree) -> set[str]:
+    if EVIDENCE not in tree.files:
+        return set()
+    try:
+        variants = _Evidence.model_validate_json(remote.read(EVIDENCE, tree.revision)).variants
+    except ValidationError:  # Someone else's file of that name, which makes nothing ours.
+        return set()
+    names = set[str]()
+    for variant in variants:
+        for name in (*variant.files, _FOUNDRY):
+            names |= _places(name, _prefix(variant.name, len(variants)))
+    return names
+
+
+def push(record: Record, variants: Sequence[Result], where: Destination, report: commit.Report) -> commit.Outcome:
+    title = f"Add {', '.join(variant.name for variant in variants)}"
+    return commit.commit(where, contents(record, variants, where.repo), title, report, _pushed_before)
 
 
 class _Pipe(io.RawIOBase):

@@ -19,7 +19,7 @@ from pipelines.store.database import Store
 PACKAGE_CONFIG = "olive_press_package.json"
 _CALIBRATION = "calibration.txt"
 _DOWNLOAD = "../source"
-_RUNTIMES = {"cuda": ("onnxruntime-gpu", "onnxruntime-genai-cuda")}
+_RUNTIMES = {"cuda": ("onnxruntime-gpu[cuda,cudnn]", "onnxruntime-genai-cuda")}
 
 
 def _with_eval(workflow: dict[str, Any]) -> dict[str, Any]:

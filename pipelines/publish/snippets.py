@@ -14,6 +14,11 @@ import onnxruntime_ep_webgpu as webgpu
 
 og.register_execution_provider_library("WebGpuExecutionProvider", webgpu.get_library_path())
 """
+_CUDA = """\
+import onnxruntime
+
+onnxruntime.preload_dlls()  # The CUDA libraries come as wheels, which the loader doesn't search.
+"""
 _TEXT = """\
 model = og.Model(folder)
 tokenizer = og.Tokenizer(model)
@@ -46,7 +51,7 @@ print(processor.decode(generator.get_sequence(0)))
 """
 PACKAGES = {
     "cpu": "onnxruntime-genai",
-    "cuda": "onnxruntime-genai-cuda",
+    "cuda": 'onnxruntime-genai-cuda "onnxruntime-gpu[cuda,cudnn]"',
     "webgpu": "onnxruntime-genai onnxruntime-ep-webgpu",
 }
 
@@ -58,7 +63,7 @@ def usage(repo: str, subfolder: str, backend: str, kind: str) -> str:
         patterns=f", allow_patterns={json.dumps(subfolder + '/*')}" if subfolder else "",
         subfolder=f" + {json.dumps('/' + subfolder)}" if subfolder else "",
     )
-    code += _WEBGPU if backend == "webgpu" else ""
+    code += {"webgpu": _WEBGPU, "cuda": _CUDA}.get(backend, "")
     if kind.endswith("speech"):
         return code + _SPEECH.format(task="<|en|><|transcribe|>" if kind == "speech" else "")
     return code + _TEXT.format(prompt=_CHAT if kind == "chat" else 'prompt = "Olive oil is made from"')

@@ -1,19 +1,23 @@
+import hashlib
 import io
 import json
 import re
+import shlex
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+import yaml
 from huggingface_hub import ModelCard
 
 from pipelines.errors import Failed, Refused
-from pipelines.publish import commit, push
+from pipelines.publish import card, push, space
+from pipelines.publish.destination import Destination, WouldReplace
 from pipelines.store.database import Store
 from tests import product
-from tests.stand_in import DROP, TOKENS
+from tests.stand_in import DROP, TOKENS, Repo
 
 
 @pytest.fixture
@@ -27,9 +31,16 @@ def no_pauses(monkeypatch):
     monkeypatch.setattr("time.sleep", lambda seconds: None)
 
 
-def send(record, variants=1, repo="alice/model", user="alice", **options):
-    where = commit.Destination.checked(repo, TOKENS.get(user, "hf_unknown"), **options)
-    return push.push(record, record.variants[-variants:], where, lambda *_: None)
+def send(record, variants=1, repo="alice/model", user="alice", report=lambda *_: None, **options):
+    """`user` is a name, or a token."""
+    where = Destination.checked(repo, TOKENS.get(user, user), **options)
+    return push.push(record, record.variants[-variants:], where, report)
+
+
+def asked(record, **options):
+    with pytest.raises(WouldReplace) as refusal:
+        send(record, **options)
+    return refusal.value.loss
 
 
 def run_snippet(card, folder):
@@ -86,21 +97,192 @@ def test_whispers_snippet_runs(checkpoint, bench, hub, tmp_path):
     run_snippet(hub.repos["alice/model"].files["README.md"].decode(), tmp_path)
 
 
-def test_it_asks_before_replacing_and_sends_nothing_twice(record, hub):
-    send(record)
+def test_nothing_is_sent_twice(record, hub):
+    assert send(record).text == "Published and verified, in a public repository"
     hub.requests.clear()
-    send(record)
-    assert not [line for line, _ in hub.requests if not line.startswith("GET")]
-
-    record.variants.reverse()
-    with pytest.raises(commit.WouldReplace, match=r"README\.md"):
-        send(record)
-    assert "/discussions/1" in send(record, user="bob", pull_request=True)
-    assert len(hub.repos["alice/model"].commits) == 2
+    assert "already holds these files, so nothing was sent" in send(record).text
+    assert "no pull request was opened" in send(record, pull_request=True).text
+    assert not [line for line, _ in hub.requests if not line.startswith(("GET", "HEAD"))]
     with pytest.raises(Refused, match="exists and is public"):
         send(record, replace=True, private=True)
-    send(record, replace=True)
-    assert json.loads(hub.repos["alice/model"].files[push.EVIDENCE])["variants"][0]["precision"] == "int8"
+
+
+@pytest.mark.parametrize(("first", "second"), [(1, 2), (2, 1), (1, 1)])
+def test_replacing_leaves_this_push_and_what_was_never_ours(first, second, record, hub):
+    earlier = record.model_copy(deep=True)
+    for variant in earlier.variants:
+        Path(variant.path, "NOTICE").write_bytes(b"Of the earlier model")
+        variant.files["NOTICE"] = hashlib.sha256(b"Of the earlier model").hexdigest()
+    send(earlier, first)
+    repo = hub.repos["alice/model"]
+    theirs = {"notes.md": b"Mine", "own.onnx": b"Mine", "cpu-int8/notes.md": b"Mine"}
+    repo.commits.append(before := repo.files | theirs)
+
+    loss = asked(record, variants=second)
+    assert repo.files == before
+    send(record, second, agreed=loss)
+    pushed = push.contents(record, record.variants[-second:], "alice/model")
+    assert set(repo.files) == {*pushed, *theirs, ".gitattributes"}
+    assert "NOTICE" in loss.removed
+    assert set(loss.removed) == set(before) - set(repo.files)
+    assert set(loss.overwritten) == {name for name in before if repo.files.get(name, before[name]) != before[name]}
+
+
+def test_agreeing_holds_for_one_repository_as_it_was(record, hub):
+    for name in ("alice/model", "alice/other"):
+        hub.repos[name] = Repo(commits=[{"README.md": b"Mine", push.EVIDENCE: b"Not a record"}])
+    loss = asked(record)
+    assert asked(record, repo="alice/other", agreed=loss).repo == "alice/other"
+    hub.repos["alice/model"].commits.append({"README.md": b"Edited since", push.EVIDENCE: b"Not a record"})
+    assert asked(record, agreed=loss).overwritten == ("README.md", push.EVIDENCE)
+
+
+def test_a_change_during_the_upload_is_not_overwritten(record, hub):
+    repo = hub.repos["alice/model"] = Repo()
+
+    def meanwhile(fraction, text):
+        if text == "Committing":
+            repo.commits.append({"README.md": b"Mine"})
+
+    with pytest.raises(Failed, match=r"Someone changed alice/model .* Nothing was changed"):
+        send(record, report=meanwhile)
+    assert repo.files == {"README.md": b"Mine"}
+
+
+def test_the_cli_lists_what_would_go(record, home, hub):
+    send(record, variants=2)
+    arguments = ["push", "latest", "--variant", "cpu-int8", "--repo", "https://huggingface.co/alice/model/tree/main"]
+    done = product.cli(home, *arguments, HF_TOKEN=TOKENS["alice"])
+    assert done.returncode == 2
+    assert all(part in done.stderr for part in ("Overwrites README.md", "Removes cpu-q4_k_m/model.onnx", "--replace"))
+
+
+def test_a_pull_request_needs_a_repository(record, hub):
+    with pytest.raises(Refused, match="There is no alice/modle"):
+        send(record, repo="alice/modle", pull_request=True)
+    assert hub.repos == {}
+
+
+@pytest.mark.parametrize("lost_reply", [None, 504, DROP])
+def test_one_pull_request_is_opened(lost_reply, record, hub):
+    repo = hub.repos["alice/model"] = Repo(commits=[{"README.md": b"Mine"}])
+    if lost_reply is not None:
+        hub.fail("/commit/", lost_reply, after=True)
+    opened, again = (send(record, user="bob", pull_request=True) for _ in range(2))
+    assert opened.text.startswith("Pull request opened")
+    assert again.text.startswith("An open pull request already")
+    assert opened.url == again.url == f"{hub.url}/alice/model/discussions/1"
+    assert (len(repo.proposals), repo.files) == (1, {"README.md": b"Mine"})
+    assert json.loads(repo.proposals[0].files[push.EVIDENCE])["variants"][0]["precision"] == "q4_k_m"
+
+
+def test_a_pull_request_in_doubt_is_not_sent_again(record, hub):
+    hub.repos["alice/model"] = Repo()
+    hub.fail("/commit/", 504, times=1)
+    with pytest.raises(Failed, match="have not appeared"):
+        send(record, pull_request=True)
+    assert sum("/commit/" in line for line, _ in hub.requests) == 1
+
+
+def test_a_commit_whose_reply_is_lost_counts_once(record, hub):
+    hub.fail("/commit/", 504, after=True)
+    assert send(record).text.startswith("Published and verified")
+    assert len(hub.repos["alice/model"].commits) == 2
+
+
+@pytest.mark.parametrize(
+    ("step", "failing", "told", "has_model"),
+    [
+        ("Verifying", "/tree/", "are in the main branch of a public repository, .* could not be verified", True),
+        ("Committing", "/api/", "can't be asked whether the files arrived", False),
+        ("Committing", "/commit/|/delete", "empty repository could not be removed", False),
+    ],
+)
+def test_a_failure_says_what_is_on_the_hub(step, failing, told, has_model, record, hub):
+    with pytest.raises(Failed, match=told) as failure:
+        send(record, report=lambda _, text: text == step and hub.fail(failing, 503))
+    assert f"{hub.url}/alice/model" in str(failure.value)
+    assert ("model.onnx" in hub.repos["alice/model"].files) == has_model
+
+
+def test_a_repository_made_for_nothing_is_taken_back(record, hub):
+    hub.fail("repos/create", 504, after=True)
+    hub.fail("PUT /lfs", 402)
+    with pytest.raises(Failed, match="was removed again"):
+        send(record)
+    assert hub.repos == {}
+
+
+def test_an_interrupted_push_takes_its_repository_back(record, hub):
+    def interrupt(fraction, text):
+        if text == "Committing":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        send(record, report=interrupt)
+    assert hub.repos == {}
+
+
+def test_an_empty_repository_that_was_there_stays(record, hub):
+    hub.repos["alice/model"] = Repo()
+    hub.fail("PUT /lfs", 402)
+    with pytest.raises(Failed, match="Nothing was changed"):
+        send(record)
+    assert "alice/model" in hub.repos
+
+
+def test_a_spaces_scopes_cover_new_repositories_and_pull_requests(record, hub):
+    token = hub.oauth.grant("alice", space.SCOPES)
+    send(record, user=token, private=True)
+    send(record, variants=2, user=token, replace=True)
+
+    hub.repos["alice/older"] = Repo(private=True)
+    with pytest.raises(Failed, match="only to repositories that this Space made"):
+        send(record, repo="alice/older", user=token)
+    assert send(record, repo="alice/older", user=token, pull_request=True).url.endswith("/discussions/1")
+    without = hub.oauth.grant("alice", set(space.SCOPES) - {"write-discussions"})
+    with pytest.raises(Failed, match="may not open a pull request"):
+        send(record, variants=2, repo="alice/older", user=without, pull_request=True)
+
+
+def test_the_readme_asks_for_what_a_deployed_space_does():
+    assert yaml.safe_load((product.ROOT / "README.md").read_text().split("---")[1]) == space.front_matter()
+
+
+def push_through_xet(home, *options):
+    xet = {"HF_HUB_DISABLE_XET": "0", "HF_XET_CACHE": str(home / "xet"), "HF_XET_CLIENT_RETRY_BASE_DELAY": "1ms"}
+    arguments = ["push", "latest", "--variant", "cpu-int8", "--repo", "alice/model", *options]
+    return product.cli(home, *arguments, HF_TOKEN=TOKENS["alice"], **xet)
+
+
+@pytest.mark.parametrize("options", [[], ["--pull-request"]])
+def test_xet_carries_the_weights(options, record, home, hub):
+    repo = hub.repos["alice/model"] = Repo()
+    done = push_through_xet(home, *options)
+    assert done.returncode == 0, done.stderr
+    arrived = repo.proposals[0].files if options else repo.files
+    assert arrived["model.onnx.data"] == Path(record.variants[0].path, "model.onnx.data").read_bytes()
+    assert hub.xet.xorbs
+    assert not [line for line, user in hub.requests if "lfs" in line or (user and "/cas/" in line)]
+
+
+@pytest.mark.parametrize(
+    ("step", "status", "message"),
+    [("xet-write-token", 403, "may not write"), ("/xorbs/", 503, "having trouble"), ("/shards", DROP, "was lost")],
+)
+def test_a_fault_in_xet_is_explained_and_leaves_nothing(step, status, message, home, hub):
+    hub.fail(step, status)
+    done = push_through_xet(home)
+    assert (done.returncode, hub.repos) == (1, {}), done.stderr
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_cuda_card_installs_and_loads_the_cuda_libraries(record):
+    record.variants[0].backend = "cuda"
+    text = card.body(record, "alice/model", record.variants[:1])
+    assert "onnxruntime-gpu[cuda,cudnn]" in shlex.split(re.search("pip install .*", text)[0])
+    assert text.index("preload_dlls()") < text.index("og.Model(")
 
 
 @pytest.mark.parametrize("step", ["repos/create", "PUT /lfs", "/commit/"])
@@ -131,7 +313,7 @@ def test_a_passing_fault_is_retried(status, record, hub):
     assert "model.onnx.data" in hub.repos["alice/model"].files
 
 
-@pytest.mark.parametrize(("user", "message"), [("stranger", "did not accept"), ("reader", "may not write")])
+@pytest.mark.parametrize(("user", "message"), [("hf_unknown", "did not accept"), ("reader", "may not write")])
 def test_a_wrong_token(user, message, record, hub):
     with pytest.raises(Failed, match=message):
         send(record, user=user)
@@ -139,7 +321,7 @@ def test_a_wrong_token(user, message, record, hub):
 
 def test_hashes_are_verified_afterwards(record, hub):
     hub.corrupt_commits = True
-    with pytest.raises(Failed, match="differs from the file that was sent"):
+    with pytest.raises(Failed, match=r"differs from the file that was sent.* public repository"):
         send(record)
 
 

@@ -30,7 +30,7 @@ lint: $(VENV)/.tools
 	$(BIN)/lint-imports
 
 %/bin/python:
-	@$(PYTHON) -c 'import sys; sys.exit("Olive Press needs Python 3.11 or newer; set PYTHON=..." if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -m pipelines.platforms $(findstring cuda,$*)
 	$(PYTHON) -m venv $*
 
 .PRECIOUS: %/bin/python

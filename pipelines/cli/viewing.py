@@ -104,4 +104,6 @@ def doctor(arguments: Namespace) -> int:
             end="\n\n",
         )
         print("\n".join(f"{ability.backend}: {ability.advice}" for ability in found if ability.advice))
+        if advice := diagnosis.gpu_advice():
+            print(advice)
     return int(found[0].builds == "no")

@@ -11,6 +11,7 @@ from pipelines import machine
 from pipelines.engine import warm
 from pipelines.engine.claims import Claim, Claims
 from pipelines.engine.packing import Demand
+from pipelines.plan.gpu_use import GpuUse
 from pipelines.stages.base import Stage
 from pipelines.stages.costs import Needs
 from pipelines.store.database import Store
@@ -85,16 +86,14 @@ class _Forked:
 
 
 class LocalExecutor:
-    def __init__(self, store: Store) -> None:
-        self._claims = Claims(store)
+    def __init__(self, store: Store, gpu_use: GpuUse | None = None) -> None:
+        self._claims, self._gpu_use = Claims(store), gpu_use or GpuUse()
         self._workers: list[_Forked] = []
 
     def admit(self, ready: Ready) -> dict[int, Worker]:
         self._workers = [worker for worker in self._workers if not worker.is_closed]
         demands = [
-            Demand(
-                needs.memory_bytes, needs.seconds, stage.parallel, stage.alone, stage.uses_gpu and bool(machine.gpus())
-            )
+            Demand(needs.memory_bytes, needs.seconds, stage.parallel, stage.alone, self._gpu_use.allows(stage))
             for stage, needs in ready
         ]
         granted = self._claims.grant(demands, is_busy=bool(self._workers))

@@ -45,6 +45,8 @@ class _Planner:
     def _place(self, backend: str) -> str:
         hardware = self.record.hardware
         provider = hardware.get("providers", {}).get(backend)
+        if backend == "pytorch":
+            provider = hardware.get("gpu_use")
         return json.dumps([hardware.get("cpu"), hardware.get("gpus"), provider, self.spec.address])
 
     def _fetch(self, source: Source) -> Fetch:

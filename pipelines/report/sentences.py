@@ -182,6 +182,8 @@ def protocol(record: Record) -> list[str]:
         )
     if "calibration" in record.data:
         found.append(f"Calibration: {record.data['calibration'].name}, at {record.spec.effort} effort.")
+    if "gpu_use" in record.hardware:
+        found.append(record.hardware["gpu_use"]["reason"])
     return [*found, "Sizes are the weights on disk. Intervals are at 95%."]
 
 

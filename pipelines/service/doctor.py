@@ -1,5 +1,6 @@
 """What this machine can build, run and time, and how to get the rest."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -13,6 +14,16 @@ _PROBE = """
 import json, onnxruntime_genai
 from pipelines.runtime import providers
 print(json.dumps({name: (found := providers.find(name)) and vars(found) for name in ("cpu", "cuda", "webgpu")}))
+"""
+# `is_available` is true for a card that is too old for PyTorch's kernels, so only running one tells.
+_TORCH_PROBE = """
+import torch
+try:
+    for index in range(max(1, torch.cuda.device_count())):
+        square = torch.ones(8, 8, device=f"cuda:{index}")
+        (square @ square).sum().item()
+except Exception as error:
+    raise SystemExit(str(error).strip().splitlines()[0])
 """
 
 
@@ -49,6 +60,27 @@ def providers() -> dict[str, Any]:
         cause = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
         raise Failed(f"The runtimes do not load ({cause}); install again in a new environment.")
     return dict(json.loads(done.stdout.splitlines()[-1]))
+
+
+@functools.cache
+def torch_gpu_problem() -> str | None:
+    """Why PyTorch can't compute on every GPU that is visible."""
+    command = [sys.executable, "-c", _TORCH_PROBE]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, env=child_environment({}), timeout=180)
+    except subprocess.TimeoutExpired:
+        return "the driver did not answer"
+    if not done.returncode:
+        return None
+    return (done.stderr.strip().splitlines() or [f"it crashed with status {done.returncode}"])[-1].rstrip(".")
+
+
+def gpu_advice() -> str | None:
+    if not machine.gpus():
+        return None
+    if problem := torch_gpu_problem():
+        return f"PyTorch can't use the GPU ({problem}), so it runs on the CPU."
+    return "PyTorch quantizes and scores on the GPU when the model fits, and is timed where the builds are."
 
 
 def abilities() -> list[Ability]:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from filelock import FileLock
@@ -13,7 +13,7 @@ from pipelines.data.questions import Question, QuestionSet
 from pipelines.engine.executors import Executor, LocalExecutor
 from pipelines.engine.supervisor import Supervisor
 from pipelines.errors import Failed, Refused
-from pipelines.plan import request
+from pipelines.plan import gpu_use, request
 from pipelines.plan.request import Prepared
 from pipelines.record import ACTIVE, Record, now
 from pipelines.service import doctor, earlier_builds, sizing, task_names
@@ -78,23 +78,24 @@ def carry_out(
 ) -> Record:
     try:
         record = store.load(run_id)
+        hardware = _hardware(record)
         try:
-            executor = executor or _executor(store, record.spec)
+            executor = executor or _executor(store, record.spec, hardware)
         except Refused as refusal:
             record.stop("failed", str(refusal))
             record.finished = now()
             store.save(record)
             return record
-        here = record.model_copy(update={"hardware": _hardware(record), "versions": machine.versions()})
+        here = record.model_copy(update={"hardware": hardware, "versions": machine.versions()})
         costs = Costs(record, sizing.speeds(store))
         return Supervisor(store, record, here, executor, costs, token, interrupt, on_change).run()
     finally:
         lock.release()
 
 
-def _executor(store: Store, spec: RunSpec) -> Executor:
+def _executor(store: Store, spec: RunSpec, hardware: dict[str, Any]) -> Executor:
     if not spec.address:
-        return LocalExecutor(store)
+        return LocalExecutor(store, gpu_use.GpuUse(**hardware.get("gpu_use", {})))
     from pipelines.engine.ray_executor import RayExecutor
 
     return RayExecutor(spec.address, store)
@@ -107,6 +108,11 @@ def _hardware(record: Record) -> dict[str, Any]:
     if backends:
         with suppress(Failed):  # The stages will meet the same error, and report it.
             hardware["providers"] = {name: found for name, found in doctor.providers().items() if name in backends}
+    if machine.gpus() and not record.spec.address:
+        memory = min(gpu["memory_bytes"] or machine.memory_bytes() for gpu in machine.gpus())  # 0 if it is shared.
+        has_runtime = bool(hardware.get("providers", {}).get("cuda"))
+        use = gpu_use.decide(record, memory, doctor.torch_gpu_problem(), has_cuda_runtime=has_runtime)
+        hardware["gpu_use"] = asdict(use)
     return hardware
 
 

@@ -2,123 +2,171 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from html import escape
 from typing import Any
 
 import gradio as gr
 
 from components.access import Access
+from components.chat import Chat, Side
 from components.view import QUIET, Updates, View, empty, explained, html
-from pipelines.errors import Refused
+from pipelines.errors import Failed, Refused
 from pipelines.record import Record
 from pipelines.store.artifacts import artifact_of, variant_of
 
-Messages = list[dict[str, str]]
 _REPLY_TOKENS = 160
+_MOST_TOKENS, _MOST_SHARED_TOKENS = 4096, 512  # A reply keeps other people's replies and timings waiting.
 _LONGEST_MESSAGE = 8000
 _REDRAW_S = 0.08
 
 
-def _pane(messages: Messages, status: str) -> str:
+def _pane(side: Side) -> str:
     """A model's words are shown as text, never as Markdown or HTML."""
-    bubbles = "".join(f'<p class="op-{message["role"]}">{escape(message["content"])}</p>' for message in messages)
-    return f'<div class="op-chat" role="log"><div>{bubbles}</div></div><p class="op-rate">{escape(status)}</p>'
+    bubbles = []
+    for turn in side.turns:
+        parts = {"user": turn.question, "assistant": turn.reply, "aside": turn.note}
+        bubbles += [f'<p class="op-{kind}">{escape(text)}</p>' for kind, text in parts.items() if text]
+    log = f'<div class="op-chat" role="log"><div>{"".join(bubbles)}</div></div>'
+    return f'{log}<p class="op-rate">{escape(side.status)}</p>'
+
+
+def _enter(reply: dict[str, Any], question: dict[str, Any], side: Side) -> None:
+    turn = side.turns[-1]
+    turn.reply = reply["text"]
+    if reply.get("is_cut"):
+        turn.note = f"Cut off at the limit of {question['tokens']:,} tokens."
+    unit = "× real time" if "clip" in question else " tokens/s"
+    rate = f"{reply['rate']:.1f}{unit} on" if reply["rate"] else "Ran on"
+    side.status = f"{rate} {reply['ran_on']}"
 
 
 class TryTab:
     def __init__(self, access: Access, view: gr.State) -> None:
         self._access = access
+        self._most_tokens = _MOST_SHARED_TOKENS if access.shared else _MOST_TOKENS
         self._notice = html()
-        self._talks = gr.State([[], []])
         self._sides, self._panes = [], []
         with gr.Column(visible=False) as self._body:
             with gr.Row():
                 for side in ("Left", "Right"):
                     with gr.Column():
                         self._sides.append(gr.Dropdown([], label=f"{side} variant", filterable=False))
-                        self._panes.append(html(_pane([], "")))
-            self._message = gr.Textbox(
-                label="Message", placeholder="Ask both something", submit_btn="Send", max_length=_LONGEST_MESSAGE
-            )
+                        self._panes.append(html(_pane(Side(""))))
+            with gr.Row() as self._typing:
+                message = gr.Textbox(
+                    label="Message",
+                    placeholder="Ask both something",
+                    submit_btn="Send",
+                    max_length=_LONGEST_MESSAGE,
+                    scale=5,
+                )
+                limit = gr.Number(_REPLY_TOKENS, label="Longest reply, in tokens", min_width=190)
             self._clip = gr.Audio(sources=["upload", "microphone"], type="filepath", label="A clip to transcribe")
-            clear = gr.Button("Clear")
-        self.outputs = [self._notice, self._body, *self._sides, self._message, self._clip, *self._panes, self._talks]
+            with gr.Row():
+                self._stop = gr.Button("Stop", interactive=False)
+                clear = gr.Button("Clear")
+        drawn = [*self._panes, self._stop]
+        self.outputs = [self._notice, self._body, *self._sides, self._typing, self._clip, *drawn]
 
-        asked = [view, *self._sides, self._talks]
-        self._message.submit(self._on_message, [*asked, self._message], [*self._panes, self._message], **QUIET)
-        gr.on([self._clip.upload, self._clip.stop_recording], self._on_clip, [*asked, self._clip], self._panes, **QUIET)
-        gr.on(
-            [clear.click, *(side.input for side in self._sides)],
-            self._cleared,
-            None,
-            [*self._panes, self._talks],
-            **QUIET,
-        )
+        # The reply is an event of its own, which can't touch what is typed meanwhile.
+        for asked in (
+            message.submit(self._on_message, [view, message, limit], message, **QUIET),
+            gr.on([self._clip.upload, self._clip.stop_recording], self._on_clip, [view, self._clip], None, **QUIET),
+        ):
+            asked.success(self._answer, view, drawn, trigger_mode="multiple", **QUIET)
+        self._stop.click(self._on_stop, view, drawn, **QUIET)
+        clear.click(self._on_clear, view, drawn, **QUIET)
+        chosen = [side.input for side in self._sides]
+        gr.on(chosen, self._on_choice, [view, *self._sides], drawn, trigger_mode="always_last", **QUIET)
 
-    def _cleared(self) -> Updates:
-        return {pane: _pane([], "") for pane in self._panes} | {self._talks: [[], []]}
+    def _drawn(self, chat: Chat) -> Updates:
+        panes = dict(zip(self._panes, map(_pane, chat.sides or [Side(""), Side("")]), strict=True))
+        return panes | {self._stop: gr.update(interactive=chat.asking is not None)}
 
-    def _replies(
-        self, view: View, names: list[str], talks: list[Messages], question: dict[str, Any], request: gr.Request
-    ) -> Iterator[Updates]:
-        visitor = self._access.gate.visitor(request)
-        record = self._access.record(visitor, self._access.own(visitor, view.run).id)
-        folders = [artifact_of(record, variant_of(record, name)) for name in names]
-        asked = [[*talk, {"role": "user", "content": question.get("text", "(a clip)")}] for talk in talks]
-        settings = {"tokens": _REPLY_TOKENS, "language": record.spec.language}
-        questions = [
-            (folder, question | settings | {"messages": talk}) for folder, talk in zip(folders, asked, strict=True)
-        ]
-        shown = {
-            pane: _pane(talk, "Waiting for its turn, or loading…")
-            for pane, talk in zip(self._panes, asked, strict=True)
-        }
-        yield dict(shown)
-        finished, drawn_at = list(asked), 0.0
-        for index, reply in self._access.playground.ask(questions):
-            finished[index] = [*asked[index], {"role": "assistant", "content": reply["text"]}]
-            unit = "× real time" if "clip" in question else " tokens/s"
-            rate = f"{reply['rate']:.1f}{unit} on" if reply["rate"] else "Ran on"
-            shown[self._panes[index]] = _pane(finished[index], f"{rate} {reply['ran_on']}")
-            if time.monotonic() - drawn_at > _REDRAW_S:
-                drawn_at = time.monotonic()
-                yield dict(shown)
-        talks[:] = finished
-        yield shown
+    def _on_stop(self, view: View) -> Updates:
+        view.chat.stop("Stopped.")
+        return self._drawn(view.chat)
+
+    def _on_clear(self, view: View) -> Updates:
+        view.chat.restart(view.chat.run, view.chat.variants)
+        return self._drawn(view.chat)
+
+    def _on_choice(self, view: View, left: str, right: str) -> Updates:
+        """A list also reports when it was only opened and left."""
+        if [left, right] != view.chat.variants:
+            view.chat.restart(view.chat.run, [left, right])
+        return self._drawn(view.chat)
 
     @explained
-    def _on_message(
-        self, view: View, left: str, right: str, talks: list[Messages], text: str, request: gr.Request
-    ) -> Iterator[Updates]:
+    def _on_message(self, view: View, text: str, limit: float | None) -> str:
         if not text.strip():
             raise Refused("The message is empty; type something first.")
-        for number, updates in enumerate(
-            self._replies(view, [left, right], talks, {"text": text[:_LONGEST_MESSAGE]}, request)
-        ):
-            yield updates | ({self._message: ""} if number == 1 else {})  # Kept until a reply has begun.
+        if limit is None or limit not in range(1, self._most_tokens + 1):
+            raise Refused(f"The longest reply must be a whole number of tokens from 1 to {self._most_tokens:,}.")
+        if view.chat.asking is not None:
+            raise Refused("They are still answering; wait for them, or press Stop.")
+        view.chat.ask(text[:_LONGEST_MESSAGE], {"tokens": int(limit)})
+        return ""
 
-    @explained
-    def _on_clip(
-        self, view: View, left: str, right: str, talks: list[Messages], clip: str, request: gr.Request
-    ) -> Iterator[Updates]:
-        yield from self._replies(view, [left, right], talks, {"clip": clip}, request)
+    def _on_clip(self, view: View, clip: str) -> None:
+        view.chat.stop("Stopped.")
+        view.chat.ask("(a clip)", {"clip": clip})
+
+    def _answer(self, view: View, request: gr.Request) -> Iterator[Updates]:
+        chat, question = view.chat, view.chat.asking
+        yield self._drawn(chat)
+        try:
+            if question is not None:
+                yield from self._replies(chat, question, request)
+        except (Refused, Failed) as error:
+            if chat.asking is question:
+                chat.stop(str(error))
+        finally:
+            if chat.asking is question:
+                chat.asking = None
+        yield self._drawn(chat)
+
+    def _replies(self, chat: Chat, question: dict[str, Any], request: gr.Request) -> Iterator[Updates]:
+        visitor, sides = self._access.gate.visitor(request), chat.sides
+        record = self._access.record(visitor, self._access.own(visitor, chat.run).id)
+        questions = []
+        for side in sides:
+            folder = artifact_of(record, variant_of(record, side.variant))
+            questions.append((folder, question | {"language": record.spec.language, "messages": side.messages()}))
+        drawn_at = 0.0
+        with closing(self._access.playground.ask(questions)) as replies:
+            for index, reply in replies:
+                if chat.asking is not question:
+                    return
+                if "done" in reply:
+                    chat.answered += 1
+                else:
+                    _enter(reply, question, sides[index])
+                if "done" in reply or time.monotonic() - drawn_at > _REDRAW_S:
+                    drawn_at = time.monotonic()
+                    yield self._drawn(chat)
 
     def refresh(self, view: View, record: Record | None) -> Updates:
         names = [v.name for v in record.variants if v.status == "done"] if record and not record.recorded else []
         if not view.changed("try", (view.run, names)):
             return {}
+        chat = view.chat
+        if chat.run != view.run or not chat.variants or not set(chat.variants) <= set(names):
+            chat.restart(view.run, names[:1] + names[-1:])
         if not record or not names:
             advice = (
                 "Recorded examples come without weights. Once a variant of your own run is done, you "
                 "can talk to it here."
             )
-            return {self._notice: empty("Nothing to try yet", advice), self._body: gr.update(visible=False)}
+            hidden = {self._notice: empty("Nothing to try yet", advice), self._body: gr.update(visible=False)}
+            return self._drawn(chat) | hidden
         speech = record.source.task == "speech"
-        return self._cleared() | {
+        return self._drawn(chat) | {
             self._notice: '<p class="op-reason">They answer in turn, so that neither slows the other down.</p>',
             self._body: gr.update(visible=True),
-            self._sides[0]: gr.update(choices=names, value=names[0]),
-            self._sides[1]: gr.update(choices=names, value=names[-1]),
-            self._message: gr.update(visible=not speech),
+            self._sides[0]: gr.update(choices=names, value=chat.variants[0]),
+            self._sides[1]: gr.update(choices=names, value=chat.variants[1]),
+            self._typing: gr.update(visible=not speech),
             self._clip: gr.update(visible=speech),
         }

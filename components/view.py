@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import gradio as gr
 
+from components.chat import Chat
 from pipelines.errors import Failed, Refused
 from pipelines.plan import options
 
@@ -23,6 +24,7 @@ class View:
     run: str | None = None
     others: list[str] = field(default_factory=list)
     judging: dict[str, Any] = field(default_factory=dict)  # The reader's own tolerance, over the run's.
+    chat: Chat = field(default_factory=Chat)
     seen: dict[str, Any] = field(default_factory=dict)
 
     def changed(self, part: str, state: Any) -> bool:

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -41,9 +41,9 @@ class _Session:
             reply, self.used_at = json.loads(line), time.monotonic()
             if "error" in reply:
                 raise Failed(reply["error"])
+            yield reply
             if "done" in reply:
                 return
-            yield reply
         raise Failed(
             "The model's process ended unexpectedly, perhaps for lack of memory; try again, or a smaller variant."
         )
@@ -96,8 +96,8 @@ class Playground:
         finally:
             self._busy.release()
 
-    def ask(self, questions: list[tuple[Path, dict[str, Any]]]) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Each model's replies as they grow. They take turns, so that neither slows the other's tokens per second."""
+    def ask(self, questions: list[tuple[Path, dict[str, Any]]]) -> Generator[tuple[int, dict[str, Any]], None, None]:
+        """Each model's reply as it grows, then `done`. They take turns, so that neither slows the other down."""
         with self._turn():
             wanted = [folder for folder, _ in questions]
             for folder in [folder for folder in self._sessions if folder not in wanted]:

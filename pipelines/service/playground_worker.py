@@ -25,7 +25,7 @@ def _chat(folder: Path, scratch: Path) -> Answer:
     def answer(question: dict[str, Any]) -> Iterator[dict[str, Any]]:
         prompt, count = chat_tokens(tokenizer, question["messages"]), question["tokens"]
         if len(prompt) + count > min(model.context_length, 8192):
-            raise Refused("The conversation is too long for this model; clear it and start again.")
+            raise Refused("The conversation and its reply would be too long for this model; clear it, or ask for less.")
         tokens, first = [], 0.0
         for token in model.generate(prompt, count):
             tokens.append(token)
@@ -34,6 +34,7 @@ def _chat(folder: Path, scratch: Path) -> Answer:
             yield {
                 "text": tokenizer.decode(tokens, skip_special_tokens=True),
                 "rate": rate,
+                "is_cut": len(tokens) == count,
                 "ran_on": model.stamp["ran_on"],
             }
 

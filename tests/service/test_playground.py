@@ -20,6 +20,7 @@ def test_a_model_streams_is_let_go_and_gives_way_to_a_timing(home):
     replies = playground.ask([(folder, QUESTION)])
     next(replies)
     assert not playground._timing_is_free()
-    assert list(replies)[-1][1]["rate"] > 0
+    *_, (_, last), (_, end) = replies
+    assert (last["rate"] > 0, last["is_cut"], end) == (True, True, {"done": True})
     assert playground.loaded == 1
     product.wait_for(lambda: not playground.loaded, 30)

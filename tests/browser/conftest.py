@@ -1,8 +1,11 @@
 import contextlib
 import shutil
+import sqlite3
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from pipelines.store.database import Store
 
 expect.set_options(timeout=40_000)
 
@@ -37,3 +40,10 @@ def visit(browser):
 
     yield open_page
     assert problems == []
+
+
+@pytest.fixture
+def alices_run(home):
+    with sqlite3.connect(home / "runs.sqlite") as database:
+        database.execute("UPDATE runs SET owner = 'alice'")
+    return Store(home).resolve("latest")

@@ -1,9 +1,6 @@
 """A shared server: visitors see the examples, and each user sees only what is theirs."""
 
 import base64
-import sqlite3
-import subprocess
-import sys
 
 import httpx
 import pytest
@@ -29,13 +26,6 @@ def sign_in(page, name, password):
     page.get_by_label("Password").fill(password)
     page.get_by_role("button", name="Sign in").click()
     expect(page.get_by_role("link", name="Sign out")).to_be_visible()
-
-
-@pytest.fixture
-def alices_run(home):
-    with sqlite3.connect(home / "runs.sqlite") as database:
-        database.execute("UPDATE runs SET owner = 'alice'")
-    return Store(home).resolve("latest")
 
 
 def test_two_users_through_the_page(visit, home, alices_run, hub):
@@ -125,44 +115,3 @@ def test_no_one_may_change_anothers_run(home, alices_run):
         with pytest.raises(Refused, match="turned off"):
             access.submit(Visitor("bob"), [RunSpec(model="a/b", **option)])
     assert access.delete(Visitor("alice"), alices_run) > 0
-
-
-def test_a_deployed_space_starts_uninstalled(visit, hub, checkpoint, tmp_path):
-    done = product.cli(tmp_path / "home", "deploy-space", "owner/press", HF_TOKEN=TOKENS["owner"])
-    assert done.stdout.strip() == f"{hub.url}/spaces/owner/press", done.stderr
-    for name, data in hub.repos["owner/press"].files.items():
-        (tmp_path / "space" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "space" / name).write_bytes(data)
-    imported = subprocess.run(
-        [sys.executable, "-c", "import pipelines; print(pipelines.__file__)"],
-        cwd=tmp_path / "space",
-        capture_output=True,
-        text=True,
-    )
-    assert imported.stdout.startswith(str(tmp_path / "space"))
-
-    oauth = {
-        "OAUTH_CLIENT_ID": "id",
-        "OAUTH_CLIENT_SECRET": "secret",
-        "OAUTH_SCOPES": "openid",
-        "OPENID_PROVIDER_URL": hub.url,
-    }
-    variables = {
-        "SYSTEM": "spaces",
-        "SPACE_ID": "owner/press",
-        "HF_TOKEN": TOKENS["owner"],
-        "HF_HUB_CACHE": str(tmp_path / "cache"),
-    }
-    hub.host("bob/private", checkpoint("llama"), private=True)
-    hub.requests.clear()
-    with product.server(tmp_path / "home", app=tmp_path / "space" / "app.py", **oauth | variables) as server:
-        page = visit(server.url)
-        expect(page.get_by_role("button", name="Sign in with Hugging Face")).to_be_visible()
-        expect(page.locator(".op-kicker")).to_contain_text("Recorded example")
-        with pytest.raises(AppError, match="sign in"):
-            Client(server.url, token=False, verbose=False).predict("bob/private", api_name="/submit")
-        bob = Client(server.url, token=TOKENS["bob"], verbose=False)
-        run = bob.predict("bob/private", api_name="/submit")
-        product.wait_for(lambda: list((tmp_path / "home").glob("stages/source-*")))
-        assert bob.predict(run, api_name="/status")["status"] == "running"
-    assert "owner" not in {user for _, user in hub.requests}

@@ -1,0 +1,49 @@
+import httpx
+from playwright.sync_api import expect
+
+from tests import product
+from tests.browser.test_shared import SHARED, sign_in
+from tests.stand_in import TOKENS, Repo
+
+
+def test_the_preview_the_prompt_and_the_token(visit, home, alices_run, hub):
+    for name in ("alice/first", "alice/second"):
+        hub.repos[name] = Repo(commits=[{"README.md": b"Mine"}])
+    with product.server(home, **SHARED) as server:
+        page = visit(server.url)
+        sign_in(page, "alice", "first")
+        page.get_by_role("tab", name="Publish").click()
+        card, repository = page.locator(".op-card"), page.get_by_role("textbox", name="Repository")
+        token, push = page.get_by_label("Hugging Face token"), page.get_by_role("button", name="Push to the Hub")
+        replace = page.get_by_role("button", name="Replace those files")
+
+        expect(card).to_contain_text("cpu-q4_k_m")
+        for name in ("cpu-int8", "cpu-q4_k_m"):
+            page.get_by_role("checkbox", name=name).click()
+        expect(card).not_to_contain_text("cpu-q4_k_m")
+        repository.fill("https://huggingface.co/alice/first/tree/main")
+        expect(card).to_contain_text('snapshot_download("alice/first"')
+
+        token.fill(TOKENS["alice"])
+        push.click()
+        expect(page.get_by_role("alert")).to_contain_text("Overwrites README.md")
+        expect(replace).to_have_text("Replace those files in alice/first")
+        repository.fill("alice/second")
+        expect(replace).to_be_hidden()
+        push.click()
+        expect(replace).to_have_text("Replace those files in alice/second")
+        assert hub.repos["alice/second"].files == {"README.md": b"Mine"}
+        replace.click()
+        expect(page.get_by_text("Published and verified, in a public repository")).to_be_visible()
+        expect(token).to_have_value("")
+        assert "model.onnx" in hub.repos["alice/second"].files
+        assert hub.repos["alice/first"].files == {"README.md": b"Mine"}
+
+        token.fill(TOKENS["alice"])
+        cookies = {each["name"]: each["value"] for each in page.context.cookies()}
+        report = f"{server.url}/download/{alices_run}/report.json"
+        assert httpx.get(report, cookies=cookies).status_code == 200
+        page.request.get(f"{server.url}/sign-out")  # As another tab would.
+        expect(page.get_by_role("link", name="Sign in")).to_be_visible()
+        expect(token).to_have_value("")
+        assert httpx.get(report, cookies=cookies).status_code == 404

@@ -8,7 +8,7 @@ from html import escape
 import gradio as gr
 
 from components.access import Access
-from components.view import QUIET, Updates, View, empty, explained, html
+from components.view import IN_ORDER, QUIET, Updates, View, empty, explained, html
 from components.visitors import Visitor
 from pipelines.errors import Failed, Refused
 from pipelines.judge import verdicts
@@ -85,12 +85,11 @@ class PublishTab:
         self._asked = gr.State()  # The loss that the prompt lists.
         chosen = [view, self._variants, self._repo]
         gr.on(
-            [self._variants.input, self._repo.input, self._private.input, proposal.input],
+            [self._variants.change, self._repo.change, self._private.change, proposal.change],
             self._on_choice,
             [*chosen, self._asked],
             [self._plot, self._card, self._status, self._replace, self._asked],
-            trigger_mode="always_last",
-            **QUIET,
+            **IN_ORDER,
         )
         for trigger, agreed in ((button, gr.State()), (self._replace, self._asked)):
             trigger.click(
@@ -101,7 +100,7 @@ class PublishTab:
             )
 
     def _preview(self, record: Record, names: list[str], repo: str) -> Updates:
-        variants = [variant_of(record, name) for name in names]
+        variants = [variant for variant in record.variants if variant.name in names]
         if not variants:
             return {self._plot: "", self._card: "Tick a variant to see its model card."}
         try:
@@ -143,7 +142,7 @@ class PublishTab:
             token = checked_token(typed_token.strip() or visitor.token)
             name = _with_owner(repo, lambda: remote.account_of(token))
             where = Destination(name, token, private=private, pull_request=proposal, agreed=agreed)
-            variants = [variant_of(record, name) for name in names]
+            variants = sorted((variant_of(record, name) for name in names), key=record.variants.index)
             return push.push(record, variants, where, lambda *step: steps.put(step))
 
         steps.put((0.0, "Checking the files"))

@@ -10,7 +10,7 @@ import gradio as gr
 
 from components.access import Access
 from components.chat import Chat, Side
-from components.view import QUIET, Updates, View, empty, explained, html
+from components.view import IN_ORDER, QUIET, Updates, View, empty, explained, html
 from pipelines.errors import Failed, Refused
 from pipelines.record import Record
 from pipelines.store.artifacts import artifact_of, variant_of
@@ -78,7 +78,7 @@ class TryTab:
         self._stop.click(self._on_stop, view, drawn, **QUIET)
         clear.click(self._on_clear, view, drawn, **QUIET)
         chosen = [side.input for side in self._sides]
-        gr.on(chosen, self._on_choice, [view, *self._sides], drawn, trigger_mode="always_last", **QUIET)
+        gr.on(chosen, self._on_choice, [view, *self._sides], drawn, **IN_ORDER)
 
     def _drawn(self, chat: Chat) -> Updates:
         panes = dict(zip(self._panes, map(_pane, chat.sides or [Side(""), Side("")]), strict=True))

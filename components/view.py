@@ -17,6 +17,8 @@ Updates = dict[Any, Any]
 F = TypeVar("F", bound=Callable[..., Any])
 # Not a public API. That is no access control, which is why `Access` checks every call.
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
+# For quick handlers of a field's every change. Side by side, an older change could finish last and be the one shown.
+IN_ORDER: dict[str, Any] = QUIET | {"trigger_mode": "always_last", "concurrency_limit": 1}
 
 
 @dataclass

@@ -32,7 +32,8 @@ def test_try_it_is_a_chat(visit, home):
         def release(workers):
             for worker in workers:
                 worker.resume()
-            product.wait_for(lambda: not all(worker.is_running() for worker in workers), 40)
+            with Store(home).lock("timing").acquire(timeout=40):  # A reply holds it to its end.
+                pass
 
         limit.fill("0")
         send("First")

@@ -8,7 +8,7 @@ from huggingface_hub import get_token
 
 from components.visitors import Gate, Visitor
 from pipelines.errors import Refused
-from pipelines.record import Record
+from pipelines.record import Data, Record
 from pipelines.service import reopening, runs, sizing
 from pipelines.service.dispatcher import Dispatcher
 from pipelines.service.limits import Limits
@@ -69,6 +69,12 @@ class Access:
         if self.shared:
             self.limits.check_spec(spec, uploaded)
         return runs.propose(self.store, spec, visitor.token, shared=self.shared)
+
+    def read_files(self, visitor: Visitor, spec: RunSpec, uploaded: frozenset[str]) -> dict[str, Data]:
+        self.require_sign_in(visitor)
+        if self.shared:
+            self.limits.check_spec(spec, uploaded)
+        return runs.read_files(spec)
 
     def submit(self, visitor: Visitor, specs: list[RunSpec], uploaded: frozenset[str] = frozenset()) -> list[str]:
         proposals = [self.propose(visitor, spec, uploaded) for spec in specs]

@@ -9,9 +9,10 @@ import gradio as gr
 from components.access import Access
 from components.build_form import BuildForm, offered
 from components.view import QUIET, Updates, View, html
+from pipelines.data import gather
 from pipelines.errors import Failed, Refused
 from pipelines.plan import options
-from pipelines.report import panels, progress
+from pipelines.report import panels, previews, progress
 from pipelines.report.tables import Table
 from pipelines.service import doctor, sizing
 
@@ -44,6 +45,10 @@ class BuildTab:
         chosen = [form.fields[name] for name in ("model", "backend", "precision")]
         gr.on([chosen[0].change, chosen[1].change], self._offer, [view, *chosen], [chosen[2], form.hint], **QUIET)
         machine.expand(_abilities, None, abilities, **QUIET)
+        changes = [form.uploads[name].change for name in form.uploads.keys() & gather.OPTIONS.values()]
+        typed = [form.fields[name] for name in form.fields.keys() & {"columns", *gather.OPTIONS.values()}]
+        changes += [event for box in typed for event in (box.blur, box.submit)]
+        gr.on(changes, self._read, form.inputs, form.read, **QUIET | {"trigger_mode": "always_last"})
         waiting: dict[str, Any] = QUIET | {"show_progress": "minimal", "show_progress_on": self._message}
         preview.click(self._preview, form.inputs, [self._message, self._workflow], **waiting)
         self.actions = [start.click(self._start, form.inputs | {view}, [self._message, tabs], **waiting)]
@@ -55,6 +60,17 @@ class BuildTab:
             return gr.skip(), hint  # Sending the ticks back would undo one made in the meantime.
         view.seen["offered"] = valid
         return gr.update(choices=valid, value=[name for name in ticked if name in valid]), hint
+
+    def _read(self, values: dict[Any, Any], request: gr.Request) -> str:
+        try:
+            spec, uploaded = self._form.files(values, self._access.store)
+            if not gather.named(spec):
+                return ""
+            data = self._access.read_files(self._access.gate.visitor(request), spec, uploaded)
+        except (Refused, Failed) as refusal:
+            return _problem(refusal)
+        notes = (options.reworded(item.note, "page") for item in data.values() if item.note)
+        return f"<h4>What was read</h4>{previews.html(data)}{panels.bullets(notes)}"
 
     def _preview(self, values: dict[Any, Any], request: gr.Request) -> tuple[str, Any]:
         visitor = self._access.gate.visitor(request)
@@ -69,6 +85,7 @@ class BuildTab:
             record = proposal.record
             table = progress.estimate(proposal.estimate)
             message += table._replace(header=[f"Estimate for {record.source.name}", *table.header[1:]]).html()
+            message += previews.html(record.data)
             message += panels.bullets(options.reworded(note, "page") for note in record.notes)
             workflows |= {f"{record.source.name} {variant.name}": variant.workflow for variant in record.variants}
             try:

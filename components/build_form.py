@@ -7,7 +7,7 @@ import gradio as gr
 
 from components.fields import field
 from components.view import html
-from pipelines.data import files
+from pipelines.data import files, gather
 from pipelines.errors import Refused
 from pipelines.models import catalog
 from pipelines.plan import matrix, options, presets
@@ -27,6 +27,16 @@ def offered(model: str | None, backends: list[str]) -> tuple[list[str], str]:
     meanings = panels.bullets(f"{name}: {presets.of(name).description}" for name in valid)
     why = dict.fromkeys(str(against[0]).partition(";")[0] for name, against in reasons.items() if name not in valid)
     return valid, f'<div class="op-hint">{meanings}<p>Not offered:</p>{panels.bullets(why)}</div>'
+
+
+def _uploaded(given: dict[str, Any], typed: dict[str, Any], store: Store) -> dict[str, Any]:
+    """Each upload as a path."""
+    for name in typed.keys() & given.keys():
+        raise Refused(f"{options.flag(name)} has both an upload and a path; clear one of them.")
+    return {
+        name: uploads.keep(store, list(map(Path, value))) if OPTIONS[name].upload == "multiple" else value
+        for name, value in given.items()
+    }
 
 
 class BuildForm:
@@ -57,6 +67,7 @@ class BuildForm:
         with gr.Accordion("Your own questions, text and audio", open=False):
             self._files()
             self._section("data")
+            self.read = html()
         with gr.Accordion("Recipes, more models and advanced settings", open=False):
             with gr.Row():
                 self.more_models = gr.Textbox(label="More models, one a line", lines=4)
@@ -98,6 +109,13 @@ class BuildForm:
     def inputs(self) -> set[Any]:
         return {*self.fields.values(), *self.uploads.values(), self.more_models}
 
+    def files(self, values: dict[Any, Any], store: Store) -> tuple[RunSpec, frozenset[str]]:
+        """A spec of only what bears on reading the user's files, so that the rest of the form may be unfinished."""
+        names = {*gather.OPTIONS.values(), "columns", "chat_template", "shots", "subjects"}
+        typed = {name: values[self.fields[name]] for name in names & self.fields.keys() if values[self.fields[name]]}
+        given = {name: values[self.uploads[name]] for name in names & self.uploads.keys() if values[self.uploads[name]]}
+        return RunSpec.parse(model=DEFAULT_MODEL, **typed | _uploaded(given, typed, store)), frozenset(given)
+
     def specs(self, values: dict[Any, Any], store: Store) -> tuple[list[RunSpec], frozenset[str]]:
         """The specs, and which of their options are files that came from the browser."""
         typed = {name: values[each] for name, each in self.fields.items() if values[each] not in (None, "")}
@@ -107,14 +125,10 @@ class BuildForm:
         for name in self.fields.keys() & OPTIONS.keys() - typed.keys():
             if default := options.default_text(name):
                 raise Refused(f"{options.flag(name)} is empty; fill it in, such as with {default}.")
-        for name in typed.keys() & given.keys():
-            raise Refused(f"{options.flag(name)} has both an upload and a path; clear one of them.")
         matrix_file = Path(given.pop("matrix")) if "matrix" in given else None
         if workflow := given.pop("workflow", None):
             typed |= {"workflow": files.read_settings(Path(workflow)), "backend": [], "precision": [], "fit": None}
-        for name in given:
-            if OPTIONS[name].upload == "multiple":
-                given[name] = uploads.keep(store, [Path(file) for file in given[name]])
+        given = _uploaded(given, typed, store)
         models = [typed.pop("model", ""), *filter(str.strip, (values[self.more_models] or "").splitlines())]
         if matrix_file:  # The file is the whole request.
             return matrix.specs([], matrix_file, given), frozenset(given)

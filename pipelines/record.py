@@ -43,7 +43,7 @@ class Data(BaseModel):
     fingerprint: str
     note: str | None = None
     available: int = 0
-    preview: str | None = None  # What was read, for the user to check before the run.
+    preview: str | None = None  # What was read, for the user to check before the run. A stored record has none.
 
 
 class Tally(BaseModel):

@@ -179,10 +179,12 @@ class RunSpec(BaseModel):
         ),
     ] = None
     calibration: Annotated[
-        PathText, Option("data", "Calibration text", "text to calibrate on", "PATH", path=True, upload="single")
+        PathText,
+        Option("data", "Calibration text", "text or conversations to calibrate on", "PATH", path=True, upload="single"),
     ] = None
     drift_text: Annotated[
-        PathText, Option("data", "Drift text", "text to measure drift on", "PATH", path=True, upload="single")
+        PathText,
+        Option("data", "Drift text", "text or conversations to measure drift on", "PATH", path=True, upload="single"),
     ] = None
     audio: Annotated[
         PathText,
@@ -194,7 +196,7 @@ class RunSpec(BaseModel):
         Option(
             "data",
             "Columns",
-            "which column of your table is which",
+            "which column of your table is which, if they were read wrongly",
             "LIST",
             "question=Prompt, answer=Key",
             visitors=True,

@@ -17,7 +17,7 @@ from pipelines.errors import Refused
 from pipelines.judge import verdicts
 from pipelines.plan import imports, matrix
 from pipelines.record import Record
-from pipelines.report import progress
+from pipelines.report import previews, progress
 from pipelines.service import reopening, runs, sizing
 from pipelines.spec import RunSpec
 from pipelines.store.database import Store
@@ -64,7 +64,7 @@ def _print_proposals(proposals: list[runs.Proposal], as_json: bool) -> None:
         described.append(record.model_dump(mode="json") | {"estimate": estimate})
         if not as_json:
             table = progress.estimate(proposal.estimate)
-            print("\n".join([record.source.name, table.text(), *record.notes, ""]))
+            print("\n".join([record.source.name, table.text(), *previews.text(record.data), *record.notes, ""]))
     if as_json:
         print(json.dumps(described[0] if len(described) == 1 else described, indent=1))
 

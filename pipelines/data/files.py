@@ -1,24 +1,28 @@
-"""Text and tables as people really save them."""
+"""Finding a user's files, and turning their bytes into text."""
 
 import codecs
-import csv
 import io
 import json
-import zipfile
-from collections.abc import Callable
+import os
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
+import charset_normalizer
 import yaml
 
+from pipelines.data.reading import Reading
 from pipelines.errors import Refused
 
 MAX_BYTES = 200_000_000
 MAX_ROWS = 500_000
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".xlsx", ".parquet")
-Row = tuple[int, list[Any]]  # Its number as an editor shows it, and its cells.
-_BOMS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-_HEADER_WITHIN = 30
+MAX_FILES = 250_000
+MAX_DEPTH = 100
+HALF_CHARACTER = "holds half of a character (a lone \\ud800 to \\udfff, as when an emoji is cut in two)"
+_SAVE = 'save it as UTF-8 (in Excel, as "CSV UTF-8")'
 
 
 def existing(name: str | Path) -> Path:
@@ -32,7 +36,27 @@ def existing(name: str | Path) -> Path:
     return path.resolve()
 
 
-def _bytes(path: Path, limit: int) -> bytes:
+def within(folder: Path) -> list[Path]:
+    """The files at any depth, without hidden ones and what macOS and Office leave beside them."""
+
+    def refuse(error: OSError) -> None:
+        raise Refused(f"{Path(error.filename).name} can't be read ({error.strerror}); check its permissions.")
+
+    found: list[Path] = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        found += [Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$"))]
+        if len(found) + len(visited) > MAX_FILES:
+            raise Refused(f"{folder.name} holds more than {MAX_FILES:,} files; name a smaller folder.")
+    return found
+
+
+def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     if not path.is_file():
         raise Refused(f"'{path.name}' is not a file; name a file instead.")
     if (size := path.stat().st_size) > limit:
@@ -45,137 +69,106 @@ def _bytes(path: Path, limit: int) -> bytes:
         raise Refused(f"{path.name} can't be read ({error.strerror}); check its permissions.") from None
 
 
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    """UTF-8, UTF-16 or Windows-1252, with any line ends."""
-    data = _bytes(path, limit)
-    encodings = [encoding for bom, encoding in _BOMS.items() if data.startswith(bom)][:1]
-    if not encodings and data[:200].count(0) > len(data[:200]) // 4:
-        encodings = ["utf-16-le" if data[1:200:2].count(0) > data[:200:2].count(0) else "utf-16-be"]
-    for encoding in encodings or ["utf-8-sig", "cp1252"]:
+def _codec(data: bytes) -> str | None:
+    """Valid UTF-8 is certain. Anything else is for charset-normalizer to vouch for, or to turn down."""
+    if b"\0" in data[:4096]:
+        sample, candidates = data, ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+    else:
+        # Pages of plain ASCII would outvote the few lines that tell encodings apart.
+        telling = (line for line in io.BytesIO(data) if not line.isascii())
+        sample = b"" if data.isascii() else b"".join(islice(telling, 200))
+        candidates = ["utf_16", "cp1252"]
+        with suppress(UnicodeDecodeError):
+            if not sample or not codecs.getincrementaldecoder("utf-8")().decode(sample).isascii():
+                return "utf-8"
+    # Its default threshold turns down Western text that is rich in symbols; other alphabets read as it score near 1.
+    match = charset_normalizer.from_bytes(
+        sample, threshold=0.5, cp_isolation=candidates, preemptive_behaviour=False
+    ).best()
+    return match.encoding if match else None
+
+
+class Text:
+    """A text file, decoded only as far as it is read. Line ends come out as \\n, and accents composed."""
+
+    def __init__(self, path: Path, reading: Reading | None = None, limit: int = MAX_BYTES) -> None:
+        self.name = path.name
+        self.data = read_bytes(path, limit)
+        codec = _codec(self.data)
+        if not codec:
+            nul = ", or holds stray NUL bytes" if b"\0" in self.data else ""
+            raise Refused(f"{self.name} is not a text file in UTF-8, UTF-16 or Windows-1252{nul}; {_SAVE}.")
+        self.codec = codec
+        if reading and self.codec == "cp1252":
+            reading.remark("Read as Windows-1252 (if letters look wrong, save as UTF-8)", self.name)
+
+    @contextmanager
+    def _opened(self) -> Iterator[TextIO]:
         try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    raise Refused(f"{path.name} is not a text file; save it as UTF-8 text.")
+            yield io.TextIOWrapper(io.BytesIO(self.data), self.codec)
+        except UnicodeDecodeError as error:
+            if error.reason in {"unexpected end of data", "truncated data"}:
+                raise Refused(
+                    f"{self.name} ends in the middle of a character, so it was cut short; delete its last line, "
+                    "or cut it by lines (head -n)."
+                ) from None
+            raise Refused(f"{self.name} is not a text file, or mixes encodings; {_SAVE}.") from None
+
+    def _cleaned(self, text: str) -> str:
+        if "\0" in text:
+            raise Refused(f"{self.name} is not a text file, since it holds NUL bytes; remove them, or {_SAVE}.")
+        # Files that were joined keep a byte-order mark each, and DOS ends a file with Ctrl-Z.
+        return unicodedata.normalize("NFC", text.lstrip("\ufeff").rstrip("\x1a"))
+
+    def read(self, characters: int = -1) -> str:
+        with self._opened() as stream:
+            return self._cleaned(stream.read(characters))
+
+    def lines(self) -> Iterator[str]:
+        with self._opened() as stream:
+            yield from map(self._cleaned, stream)
+
+
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+    return Text(path, limit=limit).read()
+
+
+def is_whole(text: str) -> bool:
+    """JSON and YAML can spell half of a surrogate pair, which no tokenizer or database takes."""
+    return text.isascii() or text.encode(errors="ignore").decode() == text
 
 
 def read_settings(path: Path) -> dict[str, Any]:
     """A JSON or YAML file that holds one mapping."""
     text = read_text(path, 1_000_000)
+    too_deep = Refused(f"{path.name} is nested more than {MAX_DEPTH} deep; write it flatter, without nested aliases.")
+    language = "JSON" if path.suffix.lower() == ".json" else "YAML"
     try:
-        settings = json.loads(text) if path.suffix.lower() == ".json" else yaml.safe_load(text)
+        settings = json.loads(text) if language == "JSON" else yaml.safe_load(text)
     except json.JSONDecodeError as error:
         raise Refused(
             f"{path.name} is not valid JSON at line {error.lineno} ({error.msg}); correct it there."
         ) from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except RecursionError:
+        raise too_deep from None
+    except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""
-        raise Refused(f"{path.name} is not valid YAML{place}; correct it there.") from None
+        raise Refused(f"{path.name} is not valid {language}{place}; correct it there.") from None
     # A few YAML aliases can stand for billions of values, or for a mapping that contains itself.
-    pending, seen = [settings], 0
+    pending, seen = [(settings, 0)], 0
     while pending:
-        item, seen = pending.pop(), seen + 1
-        pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+        item, depth = pending.pop()
+        seen += 1
+        if isinstance(item, str) and not is_whole(item):
+            raise Refused(f"{path.name} {HALF_CHARACTER}; delete it.")
+        if isinstance(item, dict | list):
+            parts = [*item, *item.values()] if isinstance(item, dict) else item
+            pending += [(part, depth + 1) for part in parts]
+        if depth > MAX_DEPTH:
+            raise too_deep
         if seen + len(pending) > MAX_ROWS:
             raise Refused(f"{path.name} expands to more than {MAX_ROWS:,} values; write it without nested aliases.")
     if not isinstance(settings, dict):
         raise Refused(f"{path.name} must hold names with values; see docs/files.md for an example.")
     return settings
-
-
-def cell_text(cell: Any) -> str:
-    """A spreadsheet turns 4 into 4.0 and nothing into None; "None" and "NA" as text stay text."""
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    return "" if cell is None else str(cell)
-
-
-def column_name(cell: Any) -> str:
-    return "".join(character for character in cell_text(cell).lower() if character.isalnum())
-
-
-def read_rows(path: Path, is_start: Callable[[list[Any]], bool]) -> list[Row]:
-    """A table's rows from the first that `is_start` accepts, without blank ones. Empty if none is accepted."""
-    suffix = path.suffix.lower()
-    if suffix in {".xls", ".ods", ".numbers"}:
-        raise Refused(f"{path.name} is in a format that can't be read; save it as .xlsx or .csv.")
-    readers = {".parquet": _parquet, ".xlsx": _sheets, ".jsonl": _json, ".ndjson": _json, ".json": _json}
-    for table in readers.get(suffix, _delimited)(path):
-        rows = [(number, cells) for number, cells in table if any(cell_text(cell).strip() for cell in cells)]
-        if len(rows) > MAX_ROWS:
-            raise Refused(f"{path.name} has more than {MAX_ROWS:,} rows; use a part of it.")
-        for index, (_, cells) in enumerate(rows[:_HEADER_WITHIN]):
-            if is_start(cells):
-                return rows[index:]
-    return []
-
-
-def _delimited(path: Path) -> Any:
-    text = read_text(path)
-    csv.field_size_limit(MAX_BYTES)
-    for delimiter in ",;\t|":
-        for spaced in (False, True) if f'{delimiter} "' not in text else (True, False):
-            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=spaced)
-            yield [(reader.line_num, list(cells)) for cells in reader]
-
-
-def _from_objects(objects: list[tuple[int, Any]], path: Path) -> Any:
-    for number, item in objects:
-        if not isinstance(item, dict):
-            raise Refused(f"{path.name}, row {number}: expected an object with named fields; correct it.")
-    names = list(dict.fromkeys(name for _, item in objects for name in item))
-    yield [(0, names), *((number, [item.get(name) for name in names]) for number, item in objects)]
-
-
-def _json(path: Path) -> Any:
-    text = read_text(path)
-    try:
-        whole = json.loads(text)
-        return _from_objects(list(enumerate(whole if isinstance(whole, list) else [whole], 1)), path)
-    except json.JSONDecodeError:
-        objects = []
-    for number, line in enumerate(text.split("\n"), 1):
-        try:
-            if line.strip():
-                objects.append((number, json.loads(line)))
-        except json.JSONDecodeError as error:
-            raise Refused(f"{path.name}, row {number}: not valid JSON ({error.msg}); correct it.") from None
-    return _from_objects(objects, path)
-
-
-def _parquet(path: Path) -> Any:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        file = pq.ParquetFile(pa.BufferReader(_bytes(path, MAX_BYTES)))
-        if file.metadata.num_rows > MAX_ROWS:
-            raise Refused(f"{path.name} has more than {MAX_ROWS:,} rows; use a part of it.")
-        return _from_objects(list(enumerate(file.read().to_pylist(), 1)), path)
-    except pa.ArrowException:
-        raise Refused(f"{path.name} is not a whole Parquet file; save or download it again.") from None
-
-
-def _sheets(path: Path) -> Any:
-    import openpyxl
-
-    try:
-        data = io.BytesIO(_bytes(path, MAX_BYTES))
-        if sum(member.file_size for member in zipfile.ZipFile(data).infolist()) > 5 * MAX_BYTES:
-            raise Refused(f"{path.name} is too large once unpacked; save the sheet as .csv.")
-        book = openpyxl.load_workbook(data, read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError):
-        raise Refused(f"{path.name} is not a whole .xlsx file; save it again.") from None
-    for sheet in book.worksheets:
-        sheet.reset_dimensions()  # Some programs write a wrong size, which would cut the sheet short.
-        yield [(number, [_shown(cell) for cell in cells]) for number, cells in enumerate(sheet.iter_rows(), 1)]
-
-
-def _shown(cell: Any) -> Any:
-    """Excel stores a typed 25% as 0.25."""
-    if isinstance(cell.value, int | float) and (cell.number_format or "").endswith("%"):
-        return f"{cell.value * 100:.10g}%"
-    return cell.value

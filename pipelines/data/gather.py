@@ -1,19 +1,23 @@
-"""Choosing and reading a run's questions and texts. A source that the user named is never swapped."""
+"""Choosing and reading a run's questions, texts and clips. A source that the user named is never swapped."""
 
 import difflib
+import json
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Literal, NamedTuple
 
 from pipelines import hub
-from pipelines.data import builtin, files, question_files, subjects
+from pipelines.data import builtin, conversations, files, question_files, subjects, texts, transcripts
+from pipelines.data.columns import Columns
 from pipelines.data.questions import QuestionSet
+from pipelines.data.reading import Reading, counted, printable
 from pipelines.errors import Refused
 from pipelines.spec import RunSpec
 
-_MIN_CHARACTERS = 2000
-_KEPT_CHARACTERS = 8_000_000
-_TEXT_COLUMNS = {"text", "content", "document", "sentence"}
+# What a run can need -> the option that names the user's own.
+OPTIONS = {"questions": "mmlu", "drift": "drift_text", "calibration": "calibration", "audio": "audio"}
 
 
 class Gathered(NamedTuple):
@@ -21,15 +25,43 @@ class Gathered(NamedTuple):
     content: str
     note: str | None = None
     available: int = 0
+    preview: str | None = None  # Of the user's own files.
 
 
-def questions(spec: RunSpec) -> Gathered:
-    note = None
+def named(spec: RunSpec) -> list[str]:
+    return [role for role, option in OPTIONS.items() if getattr(spec, option)]
+
+
+def read(spec: RunSpec, roles: Iterable[str]) -> dict[str, Gathered]:
+    columns = Columns(spec.columns)
+    readers = {
+        "questions": lambda: questions(spec, columns),
+        "drift": lambda: text("drift", spec.drift_text, columns),
+        "calibration": lambda: text("calibration", spec.calibration, columns),
+        "audio": lambda: audio(spec.audio, columns),
+    }
+    found = {role: readers[role]() for role in roles}
+    columns.check_all_used()
+    if {"calibration", "drift"} <= found.keys() and overlap(
+        found["calibration"].content, found["drift"].content, spec.drift_windows
+    ):
+        raise Refused(
+            "The drift text is also calibration text, which would flatter the result; give two different texts."
+        )
+    return found
+
+
+def _note(path: Path, reading: Reading) -> str | None:
+    return f"{printable(path.name)}: {note}" if (note := reading.note()) else None
+
+
+def questions(spec: RunSpec, columns: Columns | None = None) -> Gathered:
+    note, reading = None, Reading()
     if spec.mmlu:
         path = files.existing(spec.mmlu)
-        found = question_files.read(path)
+        found = question_files.read(path, columns, reading)
         is_mmlu = path.is_dir() and all(question.subject in subjects.mmlu() for question in found.test)
-        name = "MMLU" if is_mmlu else path.name
+        name, note = "MMLU" if is_mmlu else printable(path.name), _note(path, reading)
     elif (test := _mmlu_file("test")) and (dev := _mmlu_file("dev")):
         name, found = "MMLU", QuestionSet(question_files.read_file(test), question_files.read_file(dev))
     else:
@@ -47,20 +79,38 @@ def questions(spec: RunSpec) -> Gathered:
             f"{name} has {examples[short[0]]} worked examples for {short[0]}, too few for {spec.shots}-shot prompts; "
             "lower --shots, or give --mmlu a folder that has dev files."
         )
-    return Gathered(name, found.dumps(), note, sum(sizes[subject] for subject in spec.subjects or sizes))
+    available = sum(sizes[subject] for subject in spec.subjects or sizes)
+    return Gathered(
+        name, found.dumps(), note, available, _question_preview(spec, found, reading) if spec.mmlu else None
+    )
+
+
+def _question_preview(spec: RunSpec, found: QuestionSet, reading: Reading) -> str:
+    first = next(question for question in found.test if not spec.subjects or question.subject in spec.subjects)
+    reading.take("Subjects", *(question.subject for question in found.test))
+    amount = counted(len(found.test), "question")
+    if found.dev:
+        amount += f" and {counted(len(found.dev), 'worked example')}"
+    heading = f"The first, whose answer is {ascii_uppercase[first.answer]}, as the model will see it"
+    if spec.shots:
+        heading += f" after {counted(spec.shots, 'worked example')}"
+    if spec.chat_template:
+        heading += " within its chat template"
+    return reading.preview(amount, heading, subjects.introduction(first.subject) + first.lettered())
 
 
 def _mmlu_file(split: str) -> Path | None:
     return hub.dataset_file("cais/mmlu", f"all/{split}-00000-of-00001.parquet")
 
 
-def text(purpose: Literal["calibration", "drift"], name: str | None) -> Gathered:
+def text(purpose: Literal["calibration", "drift"], name: str | None, columns: Columns | None = None) -> Gathered:
     if name:
-        path = files.existing(name)
-        return Gathered(path.name, read_text(path))
+        path, reading = files.existing(name), Reading()
+        content = texts.read(path, columns, reading)
+        return Gathered(printable(path.name), content, _note(path, reading), preview=texts.preview(content, reading))
     split = "train" if purpose == "calibration" else "test"
     if file := hub.dataset_file("Salesforce/wikitext", f"wikitext-2-raw-v1/{split}-00000-of-00001.parquet"):
-        return Gathered(f"WikiText-2 {split}", read_text(file))
+        return Gathered(f"WikiText-2 {split}", texts.read(file))
     label, content = (
         ("Python's reference manual", builtin.calibration_text())
         if purpose == "calibration"
@@ -69,28 +119,26 @@ def text(purpose: Literal["calibration", "drift"], name: str | None) -> Gathered
     return Gathered(label, content, f"WikiText could not be reached, so the {purpose} text is {label}.")
 
 
-def read_text(path: Path) -> str:
-    """A text file, a table with a `text` column, or a folder of .txt and .md files."""
-    if path.is_dir():
-        parts = [files.read_text(file) for file in sorted(path.iterdir()) if file.suffix.lower() in {".txt", ".md"}]
-    elif path.suffix.lower() in set(files.TABLE_SUFFIXES) - {".txt"}:
-        rows = files.read_rows(path, lambda cells: bool(_TEXT_COLUMNS.intersection(map(files.column_name, cells))))
-        if not rows:
-            raise Refused(f"{path.name} has no column called text; add that header, or save it as a .txt file.")
-        column = next(index for index, cell in enumerate(rows[0][1]) if files.column_name(cell) in _TEXT_COLUMNS)
-        parts = [files.cell_text(cells[column]) for _, cells in rows[1:] if len(cells) > column]
-    else:
-        parts = [files.read_text(path)]
-    content = "\n".join(part.rstrip("\n") for part in parts)
-    if len(content.strip()) < _MIN_CHARACTERS:
-        raise Refused(
-            f"{path.name} has under {_MIN_CHARACTERS:,} characters, too little to measure on; give a longer text."
-        )
-    return content[:_KEPT_CHARACTERS].rstrip()
+def audio(name: str | None, columns: Columns | None = None) -> Gathered:
+    if not name:
+        return Gathered("LibriSpeech test-clean", "openslr/librispeech_asr")
+    folder, reading = files.existing(name), Reading()
+    pairs = transcripts.read(folder, columns, reading)
+    listing = [
+        {"file": str(clip), "text": text, "bytes": clip.stat().st_size, "changed": clip.stat().st_mtime_ns}
+        for clip, text in pairs
+    ]
+    clip, transcript = pairs[0]
+    preview = reading.preview(counted(len(pairs), "clip"), f"The first, {clip.relative_to(folder)}, says", transcript)
+    return Gathered(printable(folder.name), json.dumps(listing), _note(folder, reading), len(listing), preview)
 
 
 def overlap(calibration: str, drift: str, windows: int) -> bool:
     """Whether most of the text that drift is measured on also stands in the calibration text."""
+    known, asked = conversations.loads(calibration), conversations.loads(drift)
+    if known and asked:  # Whole conversations, since different ones often share a long system prompt.
+        dialogues, first = set(map(conversations.as_dialogue, known)), asked[: 20 * windows]
+        return 2 * sum(conversations.as_dialogue(chat) in dialogues for chat in first) > len(first)
     seen, used = " ".join(calibration.split()), " ".join(drift[: 2000 * windows].split())
     pieces = [used[start : start + 120] for start in range(0, len(used) - 120, max(120, len(used) // 20))]
     return 2 * sum(piece in seen for piece in pieces) > len(pieces)

@@ -1,161 +1,133 @@
-"""Reading questions from a file, or from a folder laid out as `cais/mmlu` or the original MMLU is."""
+"""Reading questions from a file or a folder: which files and sheets are asked, and of what subject they are."""
 
-import ast
-import json
 import re
-from contextlib import suppress
+from collections import defaultdict
 from pathlib import Path
-from string import ascii_uppercase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pipelines.data import files, subjects
+from pipelines.data import files, question_tables, subjects, tables
+from pipelines.data.columns import Columns
 from pipelines.data.questions import Question, QuestionSet
+from pipelines.data.reading import Reading, some
 from pipelines.errors import Refused
 
-_QUESTION = {"question", "questiontext", "prompt", "input"}
-_ANSWER = {"answer", "correct", "correctanswer", "answerkey", "answerindex", "label", "target", "solution"}
-_SUBJECT = {"subject", "topic", "category"}
-_CHOICES = {"choices", "options"}
-_CHOICE = re.compile(r"(?:choice|option|answer)?([a-z])|(?:choice|option|answer)(\d+)")
-_LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
-_SPLIT = re.compile(r"(?:^|[_.-])(test|dev|val|validation|train)(?:$|[_.-])")
+_SPLITS = ("test", "dev", "val", "valid", "validation", "train", "auxiliary_train")
+_WORD = "|".join(_SPLITS)
+_SHARD = re.compile(rf"({_WORD})(?:[_.-]?\d[\w-]*)?")  # test, or test-00000-of-00001
+_MARKED = re.compile(rf"(?P<name>.+?)[_. -](?P<split>{_WORD})|(?P<first>{_WORD})[_. -](?P<rest>.+)")
+_MAY_BE_NOTES = {".txt", ".json"}  # A folder's README.txt or dataset_infos.json is no fault.
 
 
-class _Row(NamedTuple):
-    number: int
-    subject: str
-    question: str
-    choices: list[str]
-    answer: str
+class _Source(NamedTuple):
+    file: Path
+    split: str | None
+    name: str  # What its name says beyond the split.
 
 
-def read(path: Path) -> QuestionSet:
-    if path.is_file():
-        return QuestionSet(read_file(path), [])
-    tables = [
-        file
-        for depth in ("*", "*/*", "*/*/*")
-        for file in sorted(path.glob(depth))
-        if file.suffix.lower() in set(files.TABLE_SUFFIXES) - {".txt"} and not file.name.startswith((".", "~"))
-    ]
-    tables = [file for file in tables if file.parent.name == "all"] or tables  # `all` repeats the subjects' folders.
-
-    def split(file: Path) -> str | None:
-        found = _SPLIT.findall(file.stem.lower()) or _SPLIT.findall(file.parent.name.lower() * (file.parent != path))
-        return found[-1] if found else None
-
-    test = [file for file in tables if split(file) == "test"] or [file for file in tables if not split(file)]
-    if not test:
-        raise Refused(f"{path.name} holds no question files; name a folder laid out like cais/mmlu, or a single file.")
-    dev = [file for file in tables if split(file) == "dev"]
-    return QuestionSet(*([question for file in group for question in read_file(file)] for group in (test, dev)))
-
-
-def _is_header(cells: list[Any]) -> bool:
-    names = set(map(files.column_name, cells))
-    return bool(names & _QUESTION and names & _ANSWER)
-
-
-def _is_headerless(cells: list[Any]) -> bool:
-    texts = _trimmed(cells)
-    return len(texts) == 6 and bool(re.fullmatch(r"[A-Da-d0-4]", texts[-1].strip()))
-
-
-def _trimmed(cells: list[Any]) -> list[str]:
-    texts = list(map(files.cell_text, cells))
-    while texts and not texts[-1].strip():
-        texts.pop()
-    return texts
-
-
-def read_file(path: Path) -> list[Question]:
-    named = re.sub(r"_(test|dev|val)$", "", path.stem.lower())
-    subject = next((name for name in (named, path.parent.name) if name in subjects.mmlu()), subjects.GENERAL)
-    table = files.read_rows(path, _is_header)
-    if not table and (table := files.read_rows(path, _is_headerless)):
-        table.insert(0, (0, ["question", "a", "b", "c", "d", "answer"]))
-    if len(table) < 2:
-        raise Refused(f"{path.name} holds no questions; it needs the columns question, A, B, C, D and answer.")
-    names = list(map(files.column_name, table[0][1]))
-    rows = [_row(path, number, names, cells, subject) for number, cells in table[1:] if cells != table[0][1]]
-    # The Hub's own layout counts from 0 by definition.
-    from_zero = path.suffix.lower() == ".parquet" and "choices" in names and bool(_SPLIT.search(path.stem))
-    answers = _answers(path, rows, from_zero)
-    return [Question(row.subject, row.question, row.choices, answer) for row, answer in zip(rows, answers, strict=True)]
-
-
-def _row(path: Path, number: int, names: list[str], cells: list[Any], subject: str) -> _Row:
-    def refuse(problem: str) -> Refused:
-        return Refused(f"{path.name}, row {number}: {problem}.")
-
-    def pick(wanted: set[str]) -> Any:
-        return next(
-            (cell for name, cell in zip(names, cells, strict=False) if name in wanted and cell is not None), None
-        )
-
-    if len(_trimmed(cells)) > len(names):
-        raise refuse("it has more cells than the header; put quotes round text that holds the separator")
-    if (listed := pick(_CHOICES)) is not None:
-        choices = _listed(listed)
-    else:
-        columns = [
-            (found, cell) for name, cell in zip(names, cells, strict=False) if (found := _CHOICE.fullmatch(name))
-        ]
-        columns.sort(key=lambda column: ord(column[0][1]) if column[0][1] else int(column[0][2]))
-        choices = [text.strip() for text in _trimmed([cell for _, cell in columns])]
-    question, answer = files.cell_text(pick(_QUESTION)).strip(), files.cell_text(pick(_ANSWER)).strip()
-    if not question or not answer:
-        raise refuse(f"the {'answer' if question else 'question'} is empty; fill it in or delete the row")
-    if not 2 <= len(choices) <= len(ascii_uppercase):
-        raise refuse(f"it has {len(choices)} choices; give 2 to 26, in columns A, B, ... or as a list under choices")
-    own = "_".join(files.cell_text(pick(_SUBJECT)).lower().split())
-    return _Row(number, own or subject, question, choices, answer)
-
-
-def _listed(cell: Any) -> list[str]:
-    if isinstance(cell, str):
-        # NumPy prints a list without commas, which Python would read as one long string.
-        spaced = re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell.strip())
-        for parse, text in ((json.loads, cell), (ast.literal_eval, spaced)):
-            with suppress(ValueError, SyntaxError):
-                return _listed(parsed) if isinstance(parsed := parse(text), list | dict) else []
-    if isinstance(cell, dict):
-        cell = cell.get("text", list(cell.values()))
-    return list(map(files.cell_text, cell)) if isinstance(cell, list) else []
-
-
-def _answers(path: Path, rows: list[_Row], from_zero: bool) -> list[int]:
-    """Read the answers in the one way that fits every row."""
-
-    def letter(row: _Row) -> int:
-        return ascii_uppercase.index(found[1].upper()) if (found := _LETTER.fullmatch(row.answer)) else -1
-
-    def number(row: _Row) -> int:
-        return int(float(row.answer)) if re.fullmatch(r"\d{1,2}(\.0+)?", row.answer) else -9
-
-    readings = {"letters": list(map(letter, rows)), "numbers from 0": list(map(number, rows))}
-    if not from_zero:
-        readings["numbers from 1"] = [number(row) - 1 for row in rows]
-        readings["the choices' text"] = [
-            row.choices.index(row.answer) if row.answer in row.choices else -1 for row in rows
-        ]
-    misfits = {
-        name: [row for row, answer in zip(rows, answers, strict=True) if not 0 <= answer < len(row.choices)]
-        for name, answers in readings.items()
-    }
-    fitting = [name for name in readings if not misfits[name]]
-    if not fitting:
-        likeliest = min(misfits, key=lambda name: len(misfits[name]))
-        row = misfits[likeliest][0]
+def read(path: Path, columns: Columns | None = None, reading: Reading | None = None) -> QuestionSet:
+    columns, reading = columns or Columns(), reading or Reading()
+    if not path.is_dir():
+        return QuestionSet(read_file(path, columns, reading), [])
+    sources = _sources(path, reading)
+    found: dict[str, list[Question]] = {"test": [], "dev": []}
+    size = 0
+    for file, split, name in sources:
+        shown = file.relative_to(path).as_posix()
+        if (split or "test") not in found:
+            reading.remark("Not read, being of another split than test or dev", shown)
+            continue
+        size += file.stat().st_size if file.is_file() else 0
+        if size > files.MAX_BYTES or sum(map(len, found.values())) > files.MAX_ROWS:
+            raise Refused(
+                f"{path.name} is above the limit of {files.MAX_BYTES / 1e6:.0f} MB or {files.MAX_ROWS:,} questions; "
+                "use a part of it."
+            )
+        subject = _mmlu_subject(file) or (len(sources) > 1 and _own_subject(name)) or subjects.GENERAL
+        if questions := _read(file, subject, columns, reading, optional=file.suffix.lower() in _MAY_BE_NOTES):
+            reading.take("Worked examples from" if split == "dev" else "Files", shown)
+            found[split or "test"] += questions
+    if not found["test"]:
+        others = some(source.file.name for source in sources)
         raise Refused(
-            f"{path.name}, row {row.number}: the answer '{row.answer}' is not one of its choices; write A, B, C, ..."
+            f"{path.name} holds no test questions{f', only {others}' if others else ''}; name a single file, or a "
+            "folder laid out like cais/mmlu."
         )
-    for other in fitting[1:] if fitting[0] != "letters" else []:
-        for row, first, second in zip(rows, readings[fitting[0]], readings[other], strict=True):
-            if first != second:
-                raise Refused(
-                    f"{path.name}, row {row.number}: the answer '{row.answer}' is ambiguous, since the "
-                    "answers could be "
-                    f"{fitting[0]} or {other}; write them as letters."
-                )
-    return readings[fitting[0]]
+    return QuestionSet(found["test"], found["dev"])
+
+
+def read_file(path: Path, columns: Columns | None = None, reading: Reading | None = None) -> list[Question]:
+    subject = _mmlu_subject(path) or subjects.GENERAL
+    if path.parent.name.lower() in _SPLITS and (marked := _marked(path)) and marked.split == path.parent.name.lower():
+        subject = _own_subject(marked.name) or subject
+    return _read(path, subject, columns or Columns(), reading or Reading(), optional=False)
+
+
+def _read(path: Path, subject: str, columns: Columns, reading: Reading, *, optional: bool) -> list[Question]:
+    every = tables.read(path, question_tables.heading(columns), reading)
+    wanted = [table for table in every if question_tables.holds_questions(table, columns)]
+    if not wanted and not optional:
+        wanted = [table for table in every if len(table.names) > 1][:1]  # Reading it says what it lacks.
+    reading.remark("Not read, having no questions", *(table.place for table in every if table not in wanted))
+    if any(table.part.lower() == "test" for table in wanted):
+        others = [table for table in wanted if table.part.lower() in _SPLITS[1:]]
+        reading.remark("Not read, being of another split than test", *(table.place for table in others))
+        wanted = [table for table in wanted if table not in others]
+    from_hub = path.suffix.lower() == ".parquet" and bool(_SHARD.fullmatch(path.stem) or _marked(path))
+    questions = []
+    for table in wanted:
+        own = len(wanted) > 1 and _own_subject(table.part)
+        questions += question_tables.read(table, own or subject, columns, reading, from_hub=from_hub)
+        if len(every) > 1:
+            reading.take("Parts", table.part)
+    if not questions and not optional:
+        raise Refused(f"{path.name} holds no questions; it needs the columns question, A, B, C, D and answer.")
+    return questions
+
+
+def _marked(file: Path) -> _Source | None:
+    found = _MARKED.fullmatch(file.stem.lower())
+    return _Source(file, found["split"] or found["first"], found["name"] or found["rest"]) if found else None
+
+
+def _mmlu_subject(file: Path) -> str | None:
+    names = ((_marked(file) or _Source(file, None, file.stem.lower())).name, file.parent.name)
+    return next((name for name in names if name in subjects.mmlu()), None)
+
+
+def _own_subject(name: str) -> str | None:
+    """The subject goes into the prompt, so `Sheet1` and `part-2` make none."""
+    return None if re.search(r"\d", name) else question_tables.subject_name(name) or None
+
+
+def _sources(folder: Path, reading: Reading) -> list[_Source]:
+    present = files.within(folder)
+    readable = [file for file in present if file.suffix.lower() in {*tables.SUFFIXES, ".txt"}]
+    unread = sorted(set(present) - set(readable))
+    reading.remark("Not read, being no tables", *(file.relative_to(folder).as_posix() for file in unread))
+    whole = [file for file in readable if file.parent.name == "all" and _SHARD.fullmatch(file.stem)]
+    if whole:  # On the Hub, `all` repeats the subjects' folders.
+        repeated = sorted({file.relative_to(folder).parts[0] for file in set(readable) - set(whole)})
+        reading.remark("Not read, since the folder 'all' stands for them", *repeated)
+        readable = whole
+
+    # `law_test.csv` is a split beside `law_dev.csv`, or among files that all name one. `unit_test.csv` alone is not.
+    marks = {file: _marked(file) for file in readable}
+    splits = defaultdict(set)
+    for source in filter(None, marks.values()):
+        splits[source.name].add(source.split)
+    all_marked = all(
+        mark or _SHARD.fullmatch(file.stem.lower()) or file.suffix.lower() in _MAY_BE_NOTES
+        for file, mark in marks.items()
+    )
+    sources = []
+    for file, mark in marks.items():
+        parents = [part.lower() for part in file.relative_to(folder).parts[:-1]]
+        inside = next((part for part in reversed(parents) if part in _SPLITS), None)
+        if shard := _SHARD.fullmatch(file.stem.lower()):
+            names = [part for part in parents if part not in {*_SPLITS, "all", "data"}]
+            sources.append(_Source(file, inside or shard[1], names[-1] if names else ""))
+        elif mark and (mark.split == inside if inside else all_marked or len(splits[mark.name]) > 1):
+            sources.append(mark)
+        else:
+            sources.append(_Source(file, inside, file.stem))
+    return sources

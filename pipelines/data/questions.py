@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from string import ascii_uppercase
 from typing import NamedTuple
 
 
@@ -14,6 +15,10 @@ class Question(NamedTuple):
     question: str
     choices: list[str]
     answer: int
+
+    def lettered(self) -> str:
+        """As lm-eval's MMLU task words it."""
+        return "\n".join([self.question.strip(), *map("{}. {}".format, ascii_uppercase, self.choices), "Answer:"])
 
 
 @dataclass(frozen=True)

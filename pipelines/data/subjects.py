@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 GENERAL = "general"
+_INTRODUCTION = "The following are multiple choice questions (with answers){}.\n\n"
 
 
 def task_folder(variant: str) -> Path:
@@ -31,6 +32,13 @@ def category(subject: str) -> str | None:
     return mmlu()[subject]["tag"].removeprefix("mmlu_").removesuffix("_tasks") if subject in mmlu() else None
 
 
+def introduction(subject: str) -> str:
+    """What stands before a question."""
+    if subject in mmlu():
+        return mmlu()[subject]["description"]
+    return _INTRODUCTION.format("" if subject == GENERAL else f" about {subject.replace('_', ' ')}")
+
+
 def task_config(subject: str) -> dict[str, Any]:
     config: dict[str, Any] = load_yaml(task_folder("default") / "_default_template_yaml")
     if subject in mmlu():
@@ -39,5 +47,5 @@ def task_config(subject: str) -> dict[str, Any]:
     topic = "" if subject == GENERAL else " about {{ subject | replace('_', ' ') }}"
     return config | {
         "task": "questions",
-        "description": f"The following are multiple choice questions (with answers){topic}.\n\n",
+        "description": _INTRODUCTION.format(topic),
     }

@@ -39,9 +39,7 @@ def _task(subject: str, examples: list[Question], asked: list[Question], shots: 
 
     config = subjects.task_config(subject)
     if any(len(question.choices) != 4 for question in examples + asked):
-        config["doc_to_text"] = lambda doc: "\n".join(
-            [doc["question"].strip(), *map("{}. {}".format, ascii_uppercase, doc["choices"]), "Answer:"]
-        )
+        config["doc_to_text"] = lambda doc: Question(**doc).lettered()
         config["doc_to_choice"] = lambda doc: list(ascii_uppercase[: len(doc["choices"])])
     splits = {"test": table(asked), "dev": table(examples or asked)}
     return ConfigurableTask(config=config | {"num_fewshot": shots, "custom_dataset": lambda **_: splits})

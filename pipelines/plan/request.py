@@ -3,10 +3,9 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import Any
 
 from pipelines import hub, machine
-from pipelines.data import files, gather, transcripts
+from pipelines.data import files, gather
 from pipelines.errors import Refused
 from pipelines.models import catalog, locate
 from pipelines.models.source import inspect
@@ -42,13 +41,14 @@ def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False, built: Sou
 
     origin = original or source
     notes += changes + _notes(spec, origin)
-    gathered = _gather(spec, origin, calibrated="$calibration" in json.dumps([each.workflow for each in variants]))
-    data = {
-        role: Data(
-            name=d.name, fingerprint=hashlib.sha256(d.content.encode()).hexdigest(), note=d.note, available=d.available
-        )
-        for role, d in gathered.items()
-    }
+    needed = _needed(spec, origin, calibrated="$calibration" in json.dumps([each.workflow for each in variants]))
+    notes += [
+        f"{options.flag(gather.OPTIONS[role])} is not read, since no variant or measurement of this run uses it."
+        for role in gather.named(spec)
+        if role not in needed
+    ]
+    gathered = gather.read(spec, needed)
+    data = {role: described(item) for role, item in gathered.items()}
     record = Record(
         id=new_id(),
         created=now(),
@@ -64,6 +64,11 @@ def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False, built: Sou
         notes=notes + [item.note for item in data.values() if item.note],
     )
     return Prepared(record, {data[role].fingerprint: item.content for role, item in gathered.items()})
+
+
+def described(item: gather.Gathered) -> Data:
+    fingerprint = hashlib.sha256(item.content.encode()).hexdigest()
+    return Data(name=item.name, fingerprint=fingerprint, note=item.note, available=item.available, preview=item.preview)
 
 
 def blank_results(spec: RunSpec, source: Source, original: Source | None) -> tuple[Result, list[Result], list[str]]:
@@ -95,37 +100,12 @@ def _notes(spec: RunSpec, origin: Source) -> list[str]:
     return []
 
 
-def _gather(spec: RunSpec, origin: Source, *, calibrated: bool) -> dict[str, gather.Gathered]:
+def _needed(spec: RunSpec, origin: Source, *, calibrated: bool) -> list[str]:
     if origin.task == "speech":
         if spec.mmlu or spec.tasks:
             raise Refused(f"{origin.name} transcribes speech and answers no questions; give it --audio instead.")
-        return {"audio": _audio(spec)} if spec.measure else {}
+        return ["audio"] if spec.measure else []
     if spec.audio:
         raise Refused(f"--audio is for Whisper, and {origin.name} is a language model; leave it out.")
-    found = {}
-    if "mmlu" in spec.measure:
-        found["questions"] = gather.questions(spec)
-    if "drift" in spec.measure:
-        found["drift"] = gather.text("drift", spec.drift_text)
-    if calibrated:
-        found["calibration"] = gather.text("calibration", spec.calibration)
-    if (
-        calibrated
-        and "drift" in found
-        and gather.overlap(found["calibration"].content, found["drift"].content, spec.drift_windows)
-    ):
-        raise Refused(
-            "The drift text is also calibration text, which would flatter the result; give two different texts."
-        )
-    return found
-
-
-def _audio(spec: RunSpec) -> gather.Gathered:
-    if not spec.audio:
-        return gather.Gathered("LibriSpeech test-clean", "openslr/librispeech_asr")
-    folder = files.existing(spec.audio)
-    listing: list[dict[str, Any]] = [
-        {"file": str(clip), "text": text, "bytes": clip.stat().st_size, "changed": clip.stat().st_mtime_ns}
-        for clip, text in transcripts.read(folder)
-    ]
-    return gather.Gathered(folder.name, json.dumps(listing), available=len(listing))
+    uses = {"questions": "mmlu" in spec.measure, "drift": "drift" in spec.measure, "calibration": calibrated}
+    return [role for role, is_used in uses.items() if is_used]

@@ -1,11 +1,16 @@
 """A source model's tokenizer, chat template and stop tokens, as transformers sees them."""
 
 import functools
+import io
 import json
 from pathlib import Path
 from typing import Any
 
+import jinja2
 from transformers import AutoTokenizer
+
+from pipelines.data import conversations
+from pipelines.errors import Failed
 
 
 def load_tokenizer(folder: Path, *, trust_remote_code: bool = False) -> Any:
@@ -36,6 +41,29 @@ def chat_tokens(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
     return list(tokenizer.encode(f"{turns}Assistant:"))
 
 
+@functools.lru_cache(maxsize=1)
+def _as_prose(tokenizer: Any, text: str, enough: int) -> str:
+    """The start of a text; or of conversations, each as the model's chat template writes it."""
+    chats = conversations.loads(text)
+    if not chats:
+        return text[:enough]
+    written = io.StringIO()
+    for number, chat in enumerate(chats, 1):
+        if not tokenizer.chat_template:
+            written.write(f"{conversations.as_dialogue(chat)}\n\n")
+        else:
+            try:
+                is_open = chat[-1]["role"] != "assistant"
+                written.write(tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=is_open))
+            except jinja2.TemplateError as error:
+                raise Failed(
+                    f"The model's chat template refuses conversation {number} ({error}); correct or delete it."
+                ) from None
+        if written.tell() > enough:
+            break
+    return written.getvalue()[:enough]
+
+
 @functools.lru_cache(maxsize=1)  # Calibration cuts one text twice.
 def _encoded(tokenizer: Any, text: str) -> list[int]:
     return list(tokenizer.encode(text, add_special_tokens=False, verbose=False))
@@ -50,7 +78,9 @@ def windows(tokenizer: Any, text: str, count: int, length: int, *, spread: bool 
     marked = tokenizer.encode("a")
     start = marked[: marked.index(plain[0])]
     enough = max(2_000_000 if spread else 0, 16 * count * length)
-    tokens = _encoded(tokenizer, text[:enough])
+    tokens = _encoded(tokenizer, _as_prose(tokenizer, text, enough))
+    if tokens[: len(start)] == start:  # A chat template writes it too.
+        tokens = tokens[len(start) :]
     body = min(length - len(start), len(tokens))
     available = len(tokens) // body
     count = min(count, available)

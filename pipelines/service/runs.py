@@ -9,13 +9,14 @@ from typing import Any
 from filelock import FileLock
 
 from pipelines import machine
+from pipelines.data import gather
 from pipelines.data.questions import Question, QuestionSet
 from pipelines.engine.executors import Executor, LocalExecutor
 from pipelines.engine.supervisor import Supervisor
 from pipelines.errors import Failed, Refused
 from pipelines.plan import gpu_use, request
 from pipelines.plan.request import Prepared
-from pipelines.record import ACTIVE, Record, now
+from pipelines.record import ACTIVE, Data, Record, now
 from pipelines.service import doctor, earlier_builds, sizing, task_names
 from pipelines.spec import RunSpec
 from pipelines.stages.base import data_path
@@ -49,9 +50,16 @@ def propose(store: Store, spec: RunSpec, token: str | None, *, shared: bool = Fa
     return Proposal(prepared, sizing.estimate(store, prepared.record))
 
 
+def read_files(spec: RunSpec) -> dict[str, Data]:
+    """What the files that a spec names hold, whatever the model is."""
+    return {role: request.described(item) for role, item in gather.read(spec, gather.named(spec)).items()}
+
+
 def start(store: Store, proposal: Proposal, *, owner: str | None = None, unattended: bool = False) -> FileLock:
     """Add the run to the store, and return its lock. A server's queue takes it once that is released."""
     sizing.ensure_fits(store, proposal.record, proposal.estimate)
+    for data in proposal.record.data.values():
+        data.preview = None  # It quotes the user's files, and a record gets published.
     lock = store.claim(proposal.record.id)
     assert lock is not None
     try:

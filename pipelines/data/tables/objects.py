@@ -1,0 +1,154 @@
+"""JSON, JSON Lines and Parquet: tables whose rows are objects."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, pairwise, zip_longest
+from pathlib import Path
+from typing import Any
+
+from pipelines.data import files
+from pipelines.data.reading import Reading, printable, shortened
+from pipelines.data.tables.table import Row, Table, is_blank
+from pipelines.errors import Refused
+
+_MAX_VALUES = 6_000_000  # In one JSON document, which has to be parsed whole.
+_MAX_COLUMNS = 1000
+_NAMED_WITHIN = 200  # Rows that are read ahead for their column names.
+_TURN_KEYS = ({"role", "content"}, {"from", "value"})
+Numbered = tuple[int, Any]
+
+
+class _RepeatedKeyError(Exception):
+    pass
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        keys = sorted(key for key, _ in pairs)
+        raise _RepeatedKeyError(next(key for key, following in pairwise(keys) if key == following))
+    return found
+
+
+# Numbers stay as they were written: a choice of 1.50 is not 1.5. NaN is how pandas writes an empty cell.
+_DECODER = json.JSONDecoder(
+    parse_float=str,
+    parse_int=str,
+    parse_constant=lambda word: None if word == "NaN" else word,
+    object_pairs_hook=_object,
+)
+
+
+def parse(source: str, name: str, line: int | None = None) -> Any:
+    place = f"{name}, row {line}" if line else name
+    if len(source) > _MAX_VALUES and source.count(",") > _MAX_VALUES:
+        raise Refused(f"{place} holds more than {_MAX_VALUES:,} values; use a part of it, or save it as JSON Lines.")
+    try:
+        return _DECODER.decode(source)
+    except json.JSONDecodeError as error:
+        raise Refused(f"{name}, row {line or error.lineno}: not valid JSON ({error.msg}); correct it.") from None
+    except RecursionError:
+        raise Refused(f"{place}: the JSON is nested too deep to read; give each row as a plain object.") from None
+    except _RepeatedKeyError as error:
+        raise Refused(f"{place}: an object has the key '{shortened(str(error))}' twice; keep one.") from None
+
+
+def read_json(text: files.Text, reading: Reading) -> list[Table]:
+    lines = ((number, line) for number, line in enumerate(text.lines(), 1) if line.strip())
+    top = list(islice(lines, 2))
+    if not top:
+        return [_table(text.name, [])]
+    first = top[0][1].strip()
+    if len(top) == 2 and first[0] + first[-1] in {"{}", "[]"} and top[1][1].lstrip().startswith(first[0]):
+        objects = ((number, parse(line, text.name, number)) for number, line in chain(top, lines))
+        return [_table(text.name, objects, length=text.data.count(b"\n" + first[0].encode()))]
+    whole = parse(text.read(), text.name)
+    if isinstance(whole, list):
+        return [_table(text.name, enumerate(whole, 1), length=len(whole))]
+    if not (lists := _wrapped(whole)):
+        return [_table(text.name, [(1, whole)])]
+    reading.remark("Keys not used", *(key for key in whole if key not in lists))
+    return [
+        _table(f"{text.name}, under '{shortened(key)}'", enumerate(rows, 1), key, len(rows))
+        for key, rows in lists.items()
+    ]
+
+
+def _wrapped(whole: Any) -> dict[str, list[Any]]:
+    """The lists of rows in `{"questions": [...]}`. A row's own choices or turns are no such list."""
+    if not isinstance(whole, dict) or {"question", "article"} & {key.lower() for key in whole}:
+        return {}
+    return {
+        key: value
+        for key, value in whole.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict) and not is_turn(value[0])
+    }
+
+
+def is_turn(item: Any) -> bool:
+    return isinstance(item, dict) and any(keys <= item.keys() for keys in _TURN_KEYS)
+
+
+def read_parquet(path: Path) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    broken = Refused(f"{path.name} is not a whole Parquet file; save or download it again.")
+
+    def objects() -> Iterator[Any]:
+        size = 0
+        try:
+            for batch in file.iter_batches(batch_size=64):
+                size += batch.nbytes  # A repeated value is stored once, so the file's own sizes say nothing.
+                if size > 2 * files.MAX_BYTES:
+                    raise Refused(f"{path.name} is too large once unpacked; use a part of it.")
+                yield from batch.to_pylist()
+        except (pa.ArrowException, OSError, UnicodeDecodeError):
+            raise broken from None
+
+    try:
+        file = pq.ParquetFile(pa.BufferReader(files.read_bytes(path)))
+    except (pa.ArrowException, OSError, UnicodeDecodeError):
+        raise broken from None
+    return _table(path.name, enumerate(objects(), 1), length=file.metadata.num_rows)
+
+
+def _flattened(item: Any) -> list[Any]:
+    """The plain rows that an item of a nested public layout stands for."""
+    if isinstance(item, list) and item and is_turn(item[0]):
+        return [{"messages": item}]
+    if not isinstance(item, dict):
+        return [item]
+    question = item.get("question")
+    if isinstance(question, dict) and "stem" in question:  # ARC, OpenBookQA and CommonsenseQA as first published.
+        return [
+            item | {key: value for key, value in question.items() if key != "stem"} | {"question": question["stem"]}
+        ]
+    keys = ("questions", "options", "answers")
+    if "article" in item and all(isinstance(item.get(key), list) for key in keys):  # RACE as first published.
+        shared = {key: value for key, value in item.items() if key not in keys}
+        parts = zip_longest(*(item[key] for key in keys))
+        return [shared | {"question": asked, "options": options, "answer": answer} for asked, options, answer in parts]
+    return [item]
+
+
+def _table(place: str, objects: Iterable[Numbered], part: str = "", length: int = 0) -> Table:
+    keys: dict[str, None] = {}
+    names: list[str] = []
+
+    def rows() -> Iterator[Row]:
+        for number, nested in objects:
+            for item in _flattened(nested):
+                if not isinstance(item, dict):
+                    raise Refused(f"{place}, row {number}: expected an object with named fields; correct it.")
+                if not item.keys() <= keys.keys():
+                    keys.update(dict.fromkeys(item))
+                    names[:] = map(printable, keys)
+                    if len(keys) > _MAX_COLUMNS:
+                        raise Refused(f"{place} has more than {_MAX_COLUMNS:,} keys; give a list of like objects.")
+                if not is_blank(item.values()):
+                    yield number, list(map(item.get, keys))
+
+    pending = rows()
+    ahead = list(islice(pending, _NAMED_WITHIN))
+    return Table(place, names, chain(ahead, pending), part, length)

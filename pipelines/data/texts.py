@@ -1,0 +1,103 @@
+"""Text or conversations to calibrate or measure drift on, read only as far as a run can use them."""
+
+from collections.abc import Generator
+from contextlib import closing
+from pathlib import Path
+
+from pipelines.data import columns as naming
+from pipelines.data import conversation_tables, conversations, files, tables
+from pipelines.data.columns import Columns
+from pipelines.data.conversations import Conversation
+from pipelines.data.reading import Reading, counted
+from pipelines.errors import Refused
+
+MIN_CHARACTERS = 2000
+KEPT_CHARACTERS = 8_000_000
+KEPT_ROWS = 200_000
+_PROSE_SUFFIXES = {".txt", ".text", ".md", ".markdown", ".rst"}
+_Parts = Generator[str | Conversation, None, None]
+
+
+def read(path: Path, columns: Columns | None = None, reading: Reading | None = None) -> str:
+    """From a text file, a table, or a folder of either. Conversations come as `conversations.dumps` writes them."""
+    reading = reading or Reading()
+    prose: list[str] = []
+    chats: list[Conversation] = []
+    size = 0
+    with closing(_parts(path, columns or Columns(), reading)) as parts:
+        for part in parts:
+            if isinstance(part, str):
+                prose.append(part.rstrip("\n"))
+                size += len(part)
+            else:
+                chats.append(part)
+                size += sum(len(turn["content"]) for turn in part)
+            if size > KEPT_CHARACTERS or len(prose) + len(chats) > KEPT_ROWS:
+                limit = f"{KEPT_CHARACTERS:,} characters" if size > KEPT_CHARACTERS else f"{KEPT_ROWS:,} rows"
+                reading.remark("Read only as far as a run can use", f"the first {limit}")
+                break
+    if prose and chats:
+        raise Refused(f"{path.name} holds both plain text and conversations; name a file or folder of one kind.")
+    content = "\n".join(prose)[:KEPT_CHARACTERS].rstrip()
+    if (size if chats else len(content.strip())) < MIN_CHARACTERS:
+        raise Refused(
+            f"{path.name} has under {MIN_CHARACTERS:,} characters, too little to measure on; give a longer text."
+        )
+    return conversations.dumps(chats) if chats else content
+
+
+def preview(content: str, reading: Reading) -> str:
+    if chats := conversations.loads(content):
+        heading = "The first, which goes through the model's chat template if it has one"
+        return reading.preview(counted(len(chats), "conversation"), heading, conversations.as_dialogue(chats[0]))
+    beginning = "\n".join(content.strip()[:300].split("\n")[:5])
+    return reading.preview(counted(len(content), "character"), "It begins", beginning)
+
+
+def _parts(path: Path, columns: Columns, reading: Reading) -> _Parts:
+    if not path.is_dir():
+        yield from _file(path, columns, reading, optional=False)
+        return
+    present = files.within(path)
+    # A data set's card is not among its data.
+    has_tables = any(file.suffix.lower() in tables.SUFFIXES for file in present)
+    for file in present:
+        shown = file.relative_to(path).as_posix()
+        if file.suffix.lower() not in _PROSE_SUFFIXES | tables.SUFFIXES:
+            reading.remark("Not read, being neither text nor tables", shown)
+        elif has_tables and file.stem.lower() == "readme":
+            reading.remark("Not read, being a description of the data", shown)
+        else:
+            reading.take("Files", shown)
+            yield from _file(file, columns, reading, optional=True)
+
+
+def _file(path: Path, columns: Columns, reading: Reading, *, optional: bool) -> _Parts:
+    if path.suffix.lower() not in tables.SUFFIXES:
+        yield files.Text(path, reading).read(KEPT_CHARACTERS + 1)
+        return
+
+    def is_wanted(names: list[str]) -> bool:
+        return columns.has("text", names) or conversation_tables.are_in(names, columns) or Columns().has("text", names)
+
+    every = tables.read(path, tables.Heading(is_wanted), reading)
+    wanted = [table for table in every if is_wanted(table.names)]
+    if not wanted and not optional and every[0].names:
+        wanted = every[:1]  # Reading it says what it lacks.
+    reading.remark("Not read, having no text column", *(table.place for table in every if table not in wanted))
+    for table in wanted:
+        if _is_chat(table.names, columns):
+            yield from conversation_tables.read(table, columns, reading)
+            continue
+        column = columns.require("text", table)
+        try:
+            yield from (table.text(row, column) for row in table.rows)
+        finally:
+            naming.report(table, {"text": column}, reading)
+
+
+def _is_chat(names: list[str], columns: Columns) -> bool:
+    """A table with both, such as Alpaca's own, is read for its text unless the user names its other columns."""
+    if any(columns.is_given(role) and columns.has(role, names) for role in ("messages", "prompt")):
+        return True
+    return conversation_tables.are_in(names, columns) and not columns.has("text", names)

@@ -3,17 +3,19 @@
 import os
 import threading
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import get_token
 
 from components.visitors import Gate, Visitor
 from pipelines.errors import Refused
+from pipelines.judge.view import with_tolerance
 from pipelines.record import Data, Record
 from pipelines.service import reopening, runs, sizing
 from pipelines.service.dispatcher import Dispatcher
 from pipelines.service.limits import Limits
 from pipelines.service.playground import Playground
-from pipelines.spec import RunSpec
+from pipelines.spec import JUDGING_OPTIONS, RunSpec
 from pipelines.store import cleaning, examples
 from pipelines.store.archive import Archive
 from pipelines.store.database import Store, Summary
@@ -60,6 +62,14 @@ class Access:
             return examples.load()[run_id]
         return self.store.load(self.own(visitor, run_id).id)
 
+    def judged(self, visitor: Visitor, run_id: str | None, judging: dict[str, Any]) -> Record:
+        """By the reader's own tolerance, which every tab, download and card goes by."""
+        return with_tolerance(self.record(visitor, run_id), judging)
+
+    def beside(self, visitor: Visitor, record: Record, other_id: str) -> Record:
+        """Another run, judged as `record` is."""
+        return self.judged(visitor, other_id, record.spec.model_dump(include=set(JUDGING_OPTIONS)))
+
     def shown(self, record: Record) -> Record:
         """A record as it may leave the server."""
         return examples.portable(record) if self.shared else record
@@ -99,12 +109,9 @@ class Access:
         if visitor.name and visitor.token:
             self.dispatcher.tokens[run_id] = visitor.token
 
-    def resume(self, visitor: Visitor, run_id: str | None, *, extend: bool = False) -> None:
+    def resume(self, visitor: Visitor, run_id: str | None, *, questions: int | None = None) -> None:
         record = self.store.load(self.own(visitor, run_id).id)
-        questions = reopening.next_sample_size(record) if extend else None
-        if extend and not questions:
-            raise Refused("This run has no questions left to ask; start one with a larger question set.")
-        if questions:
+        if questions is not None:
             reopening.extend(record, questions)
         with self._submitting:
             if self.shared and visitor.name:

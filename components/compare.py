@@ -4,43 +4,45 @@ import json
 import threading
 from contextlib import suppress
 from html import escape
-from typing import Any
-from urllib.parse import urlencode
+from typing import Any, NamedTuple
 
 import gradio as gr
 from gradio.components.plot import PlotData
 
+from components import address
 from components.access import Access
 from components.fields import field
-from components.view import QUIET, Updates, View, empty, explained, html
+from components.view import IN_ORDER, MOST_OTHERS, QUIET, Updates, View, empty, explained, html
 from components.visitors import Visitor
 from pipelines.errors import Refused
-from pipelines.judge.view import with_tolerance
+from pipelines.plan import options
 from pipelines.record import ACTIVE, Record
 from pipelines.report import documents, figures, panels, tables
 from pipelines.service import reopening, runs
-from pipelines.spec import JUDGING_OPTIONS, RunSpec
+from pipelines.spec import JUDGING_OPTIONS
 from pipelines.store import examples
 
 _PLOTS = 15
-_MOST_OTHERS = 5
 _REMEMBERED = 16
-Drawn = tuple[str, list[PlotData], str]
 
 
-def _links(record: Record, others: list[Record], judging: dict[str, Any]) -> str:
-    query = judging | ({"with": ",".join(other.id for other in others)} if others else {})
-    also = f"?{urlencode(query)}" if query else ""
-    links = [(f"download/{record.id}/report.{form}{also}", f"{form.upper()} report") for form in documents.FORMATS]
+class _Drawn(NamedTuple):
+    overview: str
+    results: str
+    plots: list[PlotData]
+    evidence: str
+
+
+def _links(view: View, record: Record) -> str:
+    files = {f"report.{form}": f"{form.upper()} report" for form in documents.FORMATS}
     if not record.recorded:
-        links += [
-            (f"download/{record.id}/{v.name}.zip{also}", f"{v.name}.zip") for v in record.variants if v.status == "done"
-        ]
-    anchors = "".join(f'<a href="{escape(url)}" download>{escape(text)}</a>' for url, text in links)
-    return (
-        f'<nav class="op-links" aria-label="Downloads"><a href="?run={escape(record.id)}">Link to this '
-        f"run</a>{anchors}</nav>"
+        files |= {f"{v.name}.zip": f"{v.name}.zip" for v in record.variants if v.status == "done"}
+    here, options = escape(address.query(view, tab="compare")), address.query(view, run=None).rstrip("?")
+    anchors = "".join(
+        f'<a href="{escape(f"download/{record.id}/{file}{options}")}" download>{escape(text)}</a>'
+        for file, text in files.items()
     )
+    return f'<nav class="op-links" aria-label="Downloads"><a href="{here}">Link to this view</a>{anchors}</nav>'
 
 
 def outline(record: Record) -> Any:
@@ -52,50 +54,65 @@ def outline(record: Record) -> Any:
 class CompareTab:
     def __init__(self, access: Access, view: gr.State) -> None:
         self._access = access
-        self._drawings: dict[str, Drawn] = {}
+        self._drawings: dict[str, _Drawn] = {}
         self._drawing = threading.Lock()
         self._overview = html()
-        self._extend = gr.Button(visible=False)
+        with gr.Row(visible=False) as self._controls:
+            self._judging = {name: field(name, info=None, min_width=130) for name in JUDGING_OPTIONS}
+            self.others = gr.Dropdown(
+                [], multiselect=True, max_choices=MOST_OTHERS, label="Compare with", scale=2, min_width=240
+            )
+        self._not_applied = html()
+        self._results = html()
+        with gr.Row(elem_classes="op-extend", visible=False) as self._extending:
+            self._size = gr.Textbox(label="Questions in all", max_lines=1)
+            extend = gr.Button("Extend the sample")
         self._plots = [gr.Plot(show_label=False, visible=False)]
         with gr.Row(elem_classes="op-plots"):
             self._plots += [gr.Plot(show_label=False, visible=False) for _ in range(_PLOTS - 1)]
-        with gr.Accordion("Change the tolerance, or compare with other runs", open=False), gr.Row():
-            self._judging = {name: field(name, info=None) for name in JUDGING_OPTIONS}
-            self.others = gr.Dropdown([], multiselect=True, max_choices=_MOST_OTHERS, label="Compare with", scale=2)
         self._evidence = html()
         judging = list(self._judging.values())
-        self.outputs = [self._overview, self._extend, *self._plots, self._evidence, self.others, *judging]
+        self._optional = [self._controls, self._extending, *self._plots]
+        self._texts = [self._overview, self._results, self._evidence]
+        self.outputs = [*self._optional, *self._texts, self._not_applied, self._size, self.others, *judging]
         self.actions = [
-            self._extend.click(self._on_extend, view, None, **QUIET),
-            self.others.input(self._on_others, [view, self.others], None, **QUIET),
-            gr.on(
-                [each.input for each in judging],
-                self._on_judging,
-                [view, *judging],
-                None,
-                trigger_mode="always_last",
-                **QUIET,
-            ),
+            gr.on([extend.click, self._size.submit], self._on_extend, [view, self._size], None, **QUIET),
+            self.others.input(self._on_others, [view, self.others], None, **IN_ORDER),
+            gr.on([each.input for each in judging], self._on_judging, [view, *judging], self._not_applied, **IN_ORDER),
         ]
 
     @explained
-    def _on_extend(self, view: View, request: gr.Request) -> None:
-        self._access.resume(self._access.gate.visitor(request), view.run, extend=True)
+    def _on_extend(self, view: View, size: str, request: gr.Request) -> None:
+        visitor = self._access.gate.visitor(request)
+        questions = reopening.sample_size(self._access.record(visitor, view.run), size)
+        self._access.resume(visitor, view.run, questions=questions)
+        gr.Info("The new questions are queued. These results stay until they are answered.")
 
     @staticmethod
     def _on_others(view: View, others: list[str]) -> None:
-        view.others = others[:_MOST_OTHERS]
+        view.others = others[:MOST_OTHERS]
 
-    def _on_judging(self, view: View, *values: Any) -> None:
-        with suppress(Refused):  # Half-typed.
-            spec = RunSpec.parse(model="any", **dict(zip(self._judging, values, strict=True)))
-            view.judging = spec.model_dump(include=set(self._judging))
+    @explained
+    def _on_judging(self, view: View, request: gr.Request, *values: Any) -> str:
+        """Each field that can be used is, and the others say so."""
+        own = self._access.record(self._access.gate.visitor(request), view.run).spec
+        judging, notices = dict(view.judging), ""
+        for name, value in zip(self._judging, values, strict=True):
+            try:
+                judging |= address.judging_in({name: "" if value is None else value})
+            except Refused as refusal:
+                kept = f"The verdicts still use {judging.get(name, getattr(own, name))}."
+                notices += panels.notice(f"{options.reworded(str(refusal), 'page')} {kept}", "error")
+        view.judging = {name: value for name, value in judging.items() if value != getattr(own, name)}
+        return notices
 
     def compared(self, view: View, visitor: Visitor, record: Record | None) -> list[Record]:
-        records = [record] if record else []
-        for other in view.others if record else []:
-            with suppress(Refused):
-                records += [self._access.record(visitor, other)] if other != view.run else []
+        if not record:
+            return []
+        records = [record]
+        for other in view.others:
+            with suppress(Refused):  # Deleted since.
+                records += [self._access.beside(visitor, record, other)] if other != record.id else []
         return records
 
     def refresh(self, view: View, visitor: Visitor, record: Record | None) -> Updates:
@@ -103,38 +120,47 @@ class CompareTab:
         key = (list(map(outline, records)), view.judging)
         if not view.changed("compare", key):
             return {}
-        updates: dict[Any, Any] = {plot: gr.update(visible=False) for plot in (*self._plots, self._extend)}
+        updates: Updates = {part: gr.update(visible=False) for part in self._optional}
         if not record:
-            return updates | {
-                self._overview: empty("Nothing to compare yet", "Start a run in Build."),
-                self._evidence: "",
-            }
+            nothing = empty("Nothing to compare yet", "Start a run in Build.")
+            return updates | dict.fromkeys(self._texts, "") | {self._overview: nothing}
         if view.changed("compared run", record.id):
             updates |= {each: getattr(record.spec, name) for name, each in self._judging.items()}
+            updates[self._not_applied] = ""
         with self._drawing:
-            overview, plots, evidence = self._drawn(json.dumps(key), records, view.judging)
-        updates |= {plot: gr.update(value=data, visible=True) for plot, data in zip(self._plots, plots, strict=False)}
-        if not record.recorded and record.status not in ACTIVE and (size := reopening.next_sample_size(record)):
-            updates[self._extend] = gr.update(
-                value=f"Extend the sample from {record.answered or record.asked:,} to {size:,} questions", visible=True
-            )
-        return updates | {self._overview: overview, self._evidence: evidence}
+            drawn = self._drawn(json.dumps(key), records)
+        for plot, data in zip(self._plots, drawn.plots, strict=False):
+            updates[plot] = gr.update(value=data, visible=True)
+        return (
+            updates
+            | self._extension(view, record)
+            | {
+                self._overview: drawn.overview,
+                self._controls: gr.update(visible=True),
+                self._results: drawn.results,
+                self._evidence: drawn.evidence + _links(view, record),
+            }
+        )
+
+    def _extension(self, view: View, record: Record) -> Updates:
+        if record.recorded or record.status in ACTIVE or not (size := reopening.next_sample_size(record)):
+            return {}
+        updates: Updates = {self._extending: gr.update(visible=True)}
+        if view.changed("sample", (record.id, record.answered, size)):
+            asked = f"{record.answered:,} of {record.data['questions'].available:,} are answered"
+            updates[self._size] = gr.update(value=str(size), info=f"{asked}. Give a larger number, or all.")
+        return updates
 
     def warm_up(self) -> None:
         """Plotly's first figures take several times as long as later ones, which no visitor should wait for."""
         for example in list(examples.load().values())[:1]:
             self.refresh(View(), Visitor(None), example)
 
-    def _drawn(self, key: str, records: list[Record], judging: dict[str, Any]) -> Drawn:
+    def _drawn(self, key: str, records: list[Record]) -> _Drawn:
         """Drawn once for all the pages that show the same thing, as in a demo."""
         if not (drawn := self._drawings.get(key)):
-            records = [with_tolerance(record, judging) for record in records]
             plots = [PlotData(type="plotly", plot=f.to_json()) for f in figures.all_figures(tables.entries(records))]
             flips = tables.flips(records[0], runs.sample_of(self._access.store, records[0]))
-            drawn = (
-                panels.overview(records),
-                plots,
-                panels.evidence(records, flips) + _links(records[0], records[1:], judging),
-            )
+            drawn = _Drawn(panels.overview(records), panels.results(records), plots, panels.evidence(records, flips))
             self._drawings = dict([*self._drawings.items(), (key, drawn)][-_REMEMBERED:])
         return drawn

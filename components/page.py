@@ -1,11 +1,13 @@
 """The page as a whole: the tabs, the run they all look at, and the one timer that keeps them current."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from html import escape
 from typing import Any
 
 import gradio as gr
 
-from components import api, visitors
+from components import address, api, visitors
 from components.access import Access
 from components.build import BuildTab
 from components.compare import CompareTab, outline
@@ -15,6 +17,7 @@ from components.try_it import TryTab
 from components.view import QUIET, Updates, View, html
 from components.visitors import Visitor
 from pipelines.errors import Refused
+from pipelines.plan import options
 from pipelines.record import ACTIVE, Record
 from pipelines.store import examples
 from pipelines.store.database import Summary
@@ -23,11 +26,20 @@ _TICK_S, _IDLE_TICK_S = 1.5, 5.0  # While a run is going, and otherwise.
 _BRAND = '<header class="op-brand"><h1>Olive Press</h1><p>Which build do I ship, and what does it cost me?</p></header>'
 
 
+@contextmanager
+def _warning() -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        gr.Warning(escape(options.reworded(str(refusal), "page")), title="Not all of that link can be opened")
+
+
 class Page:
     def __init__(self, access: Access) -> None:
         self._access = access
         with gr.Blocks(title="Olive Press", analytics_enabled=False, delete_cache=(3600, 3600)) as self.blocks:
             view, self._outline = gr.State(View()), gr.State()
+            self._address = gr.JSON(visible=False)
             with gr.Row(elem_classes="op-top"):
                 html(_BRAND)
                 self._chooser = gr.Dropdown([], label="Run", elem_classes="op-chooser", scale=2)
@@ -45,10 +57,12 @@ class Page:
                     self._try = TryTab(access, view)
                 with gr.Tab("Publish", id="publish"):
                     self._publish = PublishTab(access, view)
+            self._by_name = {str(tab.id): tab for tab in self._tabs.children if isinstance(tab, gr.Tab)}
 
             self._timer = gr.Timer(_TICK_S)
             outputs = [
                 self._timer,
+                self._address,
                 self._chooser,
                 self._account,
                 *self._runs.outputs,
@@ -58,11 +72,16 @@ class Page:
             ]
             opened = self.blocks.load(self._on_open, view, self._tabs, **QUIET)
             chosen = self._chooser.input(self._on_choose, [view, self._chooser], None, api_name="choose", **QUIET)
-            for action in (opened, chosen, *build.actions, *self._runs.actions, *self._compare.actions):
-                action.then(self._refresh, view, outputs, **QUIET)
+            actions = (opened, chosen, *build.actions, *self._runs.actions, *self._compare.actions)
+            latest: dict[str, Any] = QUIET | {"trigger_mode": "always_last"}
+            refreshes = [action.then(self._refresh, view, outputs, **latest) for action in actions]
             # Gradio builds every output of an event anew, changed or not, so the timer's has only the few live ones.
             self._timer.tick(self._tick, view, [self._outline, *self._runs.outputs], api_name="tick", **QUIET)
-            self._outline.change(self._refresh, view, outputs, api_name="refresh", trigger_mode="always_last", **QUIET)
+            refreshes.append(self._outline.change(self._refresh, view, outputs, api_name="refresh", **latest))
+            for refreshed in refreshes:
+                refreshed.then(None, self._address, js=address.FOLLOW, **QUIET)
+            for name, tab in self._by_name.items():
+                tab.select(None, js=f"() => ({address.FOLLOW})({{tab: '{name}'}})", **QUIET)
             api.add(access)
 
     def warm_up(self) -> None:
@@ -70,24 +89,27 @@ class Page:
 
     @staticmethod
     def _on_choose(view: View, run: str) -> None:
-        if run != view.run:
-            view.choose(run)
+        view.choose(run)
 
     def _on_open(self, view: View, request: gr.Request) -> Any:
-        if not (linked := request.query_params.get("run")):
-            return gr.skip()
-        try:
-            record = self._access.record(self._access.gate.visitor(request), linked)
-        except Refused as refusal:
-            gr.Warning(escape(str(refusal)), title="That link can't be opened")
-            return gr.skip()
-        view.choose(record.id)
-        return gr.Tabs(selected="compare" if any(variant.status == "done" for variant in record.variants) else "runs")
+        """Show as much of the address as can be, and say what can't."""
+        visitor, given = self._access.gate.visitor(request), dict(request.query_params)
+        tab = given.get("tab")
+        if linked := given.get("run"):
+            with _warning():
+                record = self._access.record(visitor, linked)
+                view.choose(record.id)
+                tab = tab or ("compare" if any(variant.status == "done" for variant in record.variants) else "runs")
+                view.judging = address.judging_in(given)
+        for other in address.others_in(given):
+            with _warning():
+                view.others.append(self._access.record(visitor, other).id)
+        return gr.Tabs(selected=tab) if tab in self._by_name else gr.skip()
 
     def _chosen(self, view: View, visitor: Visitor, runs: list[Summary]) -> Record | None:
         """The run that the page shows: the chosen one while it exists, and otherwise the first there is."""
         try:
-            return self._access.record(visitor, view.run)
+            return self._access.judged(visitor, view.run, view.judging)
         except Refused:
             view.choose(next(iter([*(run.id for run in runs), *examples.load()]), None))
             return self._access.record(visitor, view.run) if view.run else None
@@ -106,8 +128,9 @@ class Page:
         record = self._chosen(view, visitor, runs)
         choices = [(f"{run.model} · {run.id} · {run.status}", run.id) for run in runs]
         choices += [(f"{example.source.name} · recorded example", example.id) for example in examples.load().values()]
-        if record and record.id not in (value for _, value in choices):
-            choices.insert(0, (f"{record.source.name} · {record.id} · {record.status}", record.id))
+        for linked in self._compare.compared(view, visitor, record):
+            if linked.id not in (value for _, value in choices):  # Older than the listed ones.
+                choices.insert(0, (f"{linked.source.name} · {linked.id} · {linked.status}", linked.id))
 
         updates: Updates = {}
         if view.changed("choices", (choices, view.run)):
@@ -126,4 +149,4 @@ class Page:
             updates[self._account] = f'<p class="op-account">{link}</p>'
         updates |= self._runs.refresh(view, record, runs) | self._compare.refresh(view, visitor, record)
         updates |= self._try.refresh(view, record) | self._publish.refresh(view, visitor, record)
-        return updates or gr.skip()
+        return updates | {self._address: address.parameters(view)}

@@ -115,7 +115,8 @@ class PublishTab:
 
     @explained
     def _on_choice(self, view: View, names: list[str], repo: str, asked: Loss | None, request: gr.Request) -> Updates:
-        record = self._access.record(self._access.gate.visitor(request), view.run)
+        record = self._access.judged(self._access.gate.visitor(request), view.run, view.judging)
+        view.repository = repo
         return self._preview(record, names, repo) | (self._without_prompt("") if asked else {})
 
     def _on_push(
@@ -130,11 +131,11 @@ class PublishTab:
         request: gr.Request,
     ) -> Iterator[Updates]:
         steps: queue.SimpleQueue[tuple[float, str] | None] = queue.SimpleQueue()
-        run = view.run
+        run, judging = view.run, view.judging
 
         def send() -> commit.Outcome:
             visitor = self._access.gate.visitor(request)
-            record = self._access.record(visitor, self._access.own(visitor, run).id)
+            record = self._access.judged(visitor, self._access.own(visitor, run).id, judging)
             if not names:
                 raise Refused("No variant is ticked; choose at least one.")
             if not typed_token.strip() and not visitor.token:
@@ -168,7 +169,7 @@ class PublishTab:
 
     def _offer(self, view: View, record: Record | None) -> Updates:
         names = [variant.name for variant in record.variants if variant.status == "done"] if record else []
-        if not view.changed("publish", (view.run, names, record and record.finished)):
+        if not view.changed("publish", (view.run, names, record and record.finished, view.judging)):
             return {}
         if not record or not (best := verdicts.featured(record)):
             advice = "A variant can be published once it has passed its checks and been measured."
@@ -181,9 +182,11 @@ class PublishTab:
             self._status: "",
             self._replace: gr.update(visible=False),
         }
+        if is_new := view.changed("published run", view.run):
+            view.repository = repo
         return (
-            self._preview(record, [best.name], repo)
-            | (fresh if view.changed("published run", view.run) else {})
+            self._preview(record, [best.name], view.repository)
+            | (fresh if is_new else {})
             | {
                 self._notice: panels.notice(note) if record.recorded else "",
                 self._body: gr.update(visible=True),

@@ -4,21 +4,18 @@ Gradio would copy a download into its cache, where anyone with the address could
 """
 
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 import assets
-from components import visitors
+from components import address, visitors
 from components.access import Access
 from pipelines.errors import Refused
-from pipelines.judge.view import with_tolerance
 from pipelines.publish import push
 from pipelines.report import documents, panels, tables
 from pipelines.service import runs
-from pipelines.spec import JUDGING_OPTIONS, RunSpec
 from pipelines.store.artifacts import variant_of
 
 _FORM = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -31,12 +28,6 @@ _WRONG = (
     "That name and password don't match; try again. "
     f"After {visitors.WRONG_PASSWORDS_A_MINUTE} wrong passwords, wait a minute."
 )
-
-
-def _judging(request: Request) -> dict[str, Any]:
-    """The reader's own tolerance, so that a download says what the page says."""
-    given = {name: request.query_params[name] for name in JUDGING_OPTIONS if name in request.query_params}
-    return RunSpec.parse(model="any", **given).model_dump(include=set(given))
 
 
 def all_routes(access: Access) -> list[Route]:
@@ -68,19 +59,15 @@ def all_routes(access: Access) -> list[Route]:
     def download(request: Request) -> Response:
         visitor, (name, _, form) = access.gate.visitor(request), request.path_params["file"].rpartition(".")
         try:
-            judging = _judging(request)
-            record = with_tolerance(access.record(visitor, request.path_params["run"]), judging)
+            judging = address.judging_in(request.query_params)
+            record = access.judged(visitor, request.path_params["run"], judging)
             if form == "zip":
                 variant = variant_of(record, name)
                 headers = {"Content-Disposition": f'attachment; filename="{record.id}-{variant.name}.zip"'}
                 return StreamingResponse(push.zipped(record, variant), media_type="application/zip", headers=headers)
-            others = [
-                access.record(visitor, other) for other in request.query_params.get("with", "").split(",")[:5] if other
-            ]
+            others = [access.beside(visitor, record, other) for other in address.others_in(request.query_params)]
             flips = tables.flips(record, runs.sample_of(access.store, record))
-            text = documents.render(
-                form, [access.shown(with_tolerance(each, judging)) for each in (record, *others)], flips
-            )
+            text = documents.render(form, [access.shown(each) for each in (record, *others)], flips)
         except Refused as refusal:
             return PlainTextResponse(str(refusal), 404)
         return Response(

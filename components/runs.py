@@ -14,6 +14,16 @@ from pipelines.report.tables import Table
 from pipelines.store import cleaning
 from pipelines.store.database import Summary
 
+_CONFIRM = "(doomed) => confirm(doomed.question) ? doomed : null"
+# Loading the page again would lose the form and the chat. A click that asks for another tab or window still gets one.
+_OPEN_IN_PLACE = """element.addEventListener("click", (event) => {
+    const link = event.target.closest("a");
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    trigger("click", {run: new URL(link.href).searchParams.get("run")});
+    scrollTo({top: 0});
+});"""
+
 
 def _step(step: Step) -> str:
     if step.status == "running":
@@ -57,7 +67,7 @@ def _history(runs: list[Summary]) -> str:
     if not runs:
         return ""
     rows = "".join(
-        f'<tr><td><a href="?run={escape(run.id)}">{escape(run.id)}</a></td>'
+        f'<tr><td><a href="?tab=runs&amp;run={escape(run.id)}">{escape(run.id)}</a></td>'
         + "".join(
             f"<td>{escape(cell)}</td>"
             for cell in (run.status, run.model, run.variants, run.created[:16].replace("T", " "))
@@ -86,21 +96,27 @@ class RunsTab:
                 self._steps = html()
             with gr.Column():
                 self._log = html()
-        self._history = html()
+        self._history = html(js_on_load=_OPEN_IN_PLACE)
         with gr.Accordion("Storage", open=False, visible=not access.shared) as space:
-            usage = html()
+            self._storage = html()
             clean = gr.Button("Clean the cache")
-        self.outputs = [self._progress, self._steps, self._cancel, self._resume, self._delete, self._log, self._history]
+        self._doomed = gr.JSON(visible=False)  # The run that Delete would delete, with the question to ask first.
+        buttons = [self._cancel, self._resume, self._delete, self._doomed]
+        self.outputs = [self._progress, self._steps, *buttons, self._log, self._history, self._storage]
 
-        sure = gr.Checkbox(visible=False)
-        confirm = "(view, sure) => [view, confirm('Delete this run and its artifacts?')]"
         self.actions = [
             self._cancel.click(self._on_cancel, view, None, **QUIET),
             self._resume.click(self._on_resume, view, None, **QUIET),
-            self._delete.click(self._on_delete, [view, sure], None, js=confirm, **QUIET),
+            self._delete.click(self._on_delete, self._doomed, None, js=_CONFIRM, **QUIET),
+            self._history.click(self._on_link, view, None, **QUIET),
         ]
-        space.expand(self._usage, None, usage, **QUIET)
-        clean.click(self._on_clean, None, usage, **QUIET)
+        space.expand(self._on_storage, view, self._storage, **QUIET)
+        space.collapse(lambda view: setattr(view, "shows_storage", False), view, None, **QUIET)
+        clean.click(self._on_clean, None, self._storage, **QUIET)
+
+    @staticmethod
+    def _on_link(view: View, link: gr.EventData) -> None:
+        view.choose(str(link.run))
 
     @explained
     def _on_cancel(self, view: View, request: gr.Request) -> None:
@@ -111,11 +127,14 @@ class RunsTab:
         self._access.resume(self._access.gate.visitor(request), view.run)
 
     @explained
-    def _on_delete(self, view: View, sure: bool, request: gr.Request) -> None:
-        if sure:
-            freed = self._access.delete(self._access.gate.visitor(request), view.run)
+    def _on_delete(self, confirmed: dict[str, str] | None, request: gr.Request) -> None:
+        if confirmed:
+            freed = self._access.delete(self._access.gate.visitor(request), confirmed["run"])
             gr.Info(f"Deleted, which freed {format.size(freed)}.")
-            view.choose(None)
+
+    def _on_storage(self, view: View) -> str:
+        view.shows_storage = not self._access.shared
+        return self._usage()
 
     @explained
     def _usage(self) -> str:
@@ -144,6 +163,11 @@ class RunsTab:
             updates[self._cancel] = gr.update(visible=status in ACTIVE)
             updates[self._resume] = gr.update(visible=status in {"failed", "cancelled", "interrupted"})
             updates[self._delete] = gr.update(visible=bool(status) and status not in ACTIVE)
+        if mine and view.changed("doomed", mine.id):
+            question = f"Delete run {mine.id}, of {mine.source.name}, with its builds and results?"
+            updates[self._doomed] = {"run": mine.id, "question": question}
         if view.changed("history", [(run.id, run.status) for run in runs]):
             updates[self._history] = _history(runs)
+            if view.shows_storage:
+                updates[self._storage] = self._usage()
         return updates

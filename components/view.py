@@ -13,6 +13,7 @@ from components.chat import Chat
 from pipelines.errors import Failed, Refused
 from pipelines.plan import options
 
+MOST_OTHERS = 5
 Updates = dict[Any, Any]
 F = TypeVar("F", bound=Callable[..., Any])
 # Not a public API. That is no access control, which is why `Access` checks every call.
@@ -27,6 +28,8 @@ class View:
     others: list[str] = field(default_factory=list)
     judging: dict[str, Any] = field(default_factory=dict)  # The reader's own tolerance, over the run's.
     chat: Chat = field(default_factory=Chat)
+    repository: str = ""  # As typed in Publish.
+    shows_storage: bool = False
     seen: dict[str, Any] = field(default_factory=dict)
 
     def changed(self, part: str, state: Any) -> bool:
@@ -36,7 +39,10 @@ class View:
         return different
 
     def choose(self, run: str | None) -> None:
-        self.run, self.others, self.judging = run, [], {}
+        """The runs to compare with stay, and the tolerance becomes the new run's own."""
+        if run != self.run:
+            self.run, self.judging = run, {}
+            self.others = [other for other in self.others if other != run]
 
 
 def explained(handler: F) -> F:

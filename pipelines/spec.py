@@ -285,7 +285,15 @@ def _explain(problem: Any) -> str:
         return f"There is no option called '{name}'; see `olive-press run --help` for the names."
     if name == "model":
         return "No model was named; give a Hub id such as HuggingFaceTB/SmolLM2-135M-Instruct, or a folder."
-    return f"'{problem['input']}' is not a valid {name.replace('_', '-')} value: {problem['msg'].lower()}."
+    flag, given = f"--{name.replace('_', '-')}", problem["input"]
+    if given in (None, "", (), []):
+        default = RunSpec.model_fields[name].default
+        example = ",".join(map(str, default)) if isinstance(default, tuple) else default
+        return f"{flag} is empty; fill it in" + (f", such as with {example}." if example else ".")
+    wanted = problem["msg"].removeprefix("Input ").removeprefix("String ")
+    if problem["type"] in {"int_parsing", "int_from_float"}:
+        wanted = "should be a whole number"
+    return f"'{given}' is not a valid value for {flag}; it {wanted[0].lower()}{wanted[1:]}."
 
 
 OPTIONS = {

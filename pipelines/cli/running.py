@@ -79,10 +79,7 @@ def _within_tolerance(record: Record) -> bool:
 def resume(arguments: Namespace) -> int:
     store = Store()
     run_id = store.resolve(arguments.run)
-    questions = None
-    if arguments.questions:
-        questions = RunSpec.parse(model="any", questions=arguments.questions).questions
-        questions = questions or getattr(store.load(run_id).data.get("questions"), "available", 0)
+    questions = reopening.sample_size(store.load(run_id), arguments.questions) if arguments.questions else None
     lock = reopening.reopen(store, run_id, questions=questions)
     records = _carry_out(store, [(store.load(run_id), lock)], get_token())
     print_records(records, as_json=arguments.json)

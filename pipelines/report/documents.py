@@ -55,15 +55,13 @@ def as_csv(records: Sequence[Record]) -> str:
 
 def as_markdown(records: Sequence[Record]) -> str:
     first, rows = records[0], tables.entries(records)
-    notes = tables.mismatches(rows)
-    for record in records:
-        notes += sentences.cautions(record) + sentences.protocol(record)
+    notes = tables.of_each(records, sentences.cautions) + tables.of_each(records, sentences.protocol)
     return templates.render(
         "report.md",
         model=first.source.name,
         answer=sentences.answer(first),
         summary=tables.summary(rows),
-        notes=list(dict.fromkeys(notes)),
+        notes=tables.mismatches(rows) + notes,
         details=tables.details(rows),
     )
 
@@ -80,6 +78,7 @@ def as_html(records: Sequence[Record], flips: Table | None = None) -> str:
         style=(assets.FOLDER / "style.css").read_text(encoding="utf-8"),
         plotly=get_plotlyjs(),
         overview=panels.overview(records),
+        results=panels.results(records),
         plots=[figure.to_html(**settings) for figure in figures.all_figures(tables.entries(records))],
         evidence=panels.evidence(records, flips),
     )

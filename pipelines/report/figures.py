@@ -16,18 +16,40 @@ from pipelines.report.tables import Entry
 
 _BASELINE, _INK, _GRID = "#8A8F98", "#7A808A", "rgba(128,128,128,0.2)"
 _SYMBOLS = {"cpu": "circle", "cuda": "square", "webgpu": "triangle-up", "pytorch": "diamond"}
-_HEIGHT = 340
+# Several runs have the same precisions, so then a colour stands for a run, and a shape or pattern for its build.
+_RUN_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
+_BUILD_SYMBOLS = ("diamond", "circle", "square", "triangle-up", "cross", "triangle-down", "x", "star")
+_BUILD_PATTERNS = ("", "/", ".", "x", "-", "\\", "|", "+")
+_HEIGHT, _LEGEND_LINE = 340, 20
+_LONGEST_RUN_NAME = 22
 Estimate = tuple[float, Interval | None]
 Value = Estimate | None
 Rows = Sequence[Entry]
 
 
 def colour(entry: Entry) -> str:
+    if entry.run_name:
+        return _RUN_COLOURS[entry.run_number % len(_RUN_COLOURS)]
     return _BASELINE if entry.is_baseline else presets.of(entry.result.precision).colour
 
 
+def _by_place(entry: Entry, marks: Sequence[str]) -> str:
+    return marks[[result is entry.result for result in entry.record.results].index(True) % len(marks)]
+
+
+def _run_name(entry: Entry) -> str:
+    """Cut in the middle, since names differ at either end."""
+    name, half = entry.run_name, _LONGEST_RUN_NAME // 2
+    return escape(name if len(name) <= _LONGEST_RUN_NAME else f"{name[:half]}…{name[-half:]}")
+
+
+def _legend_name(entry: Entry) -> str:
+    return f"{_run_name(entry)} {escape(entry.name)}".lstrip()
+
+
 def _marker(entry: Entry, size: float = 12) -> dict[str, Any]:
-    return {"color": colour(entry), "symbol": _SYMBOLS[entry.result.backend], "size": size}
+    symbol = _by_place(entry, _BUILD_SYMBOLS) if entry.run_name else _SYMBOLS[entry.result.backend]
+    return {"color": colour(entry), "symbol": symbol, "size": size}
 
 
 def _figure(title: str, x: str, y: str = "", *, legend: bool = False, height: int = _HEIGHT) -> go.Figure:
@@ -42,11 +64,22 @@ def _figure(title: str, x: str, y: str = "", *, legend: bool = False, height: in
             "paper_bgcolor": "rgba(0,0,0,0)",
             "plot_bgcolor": "rgba(0,0,0,0)",
             "margin": {"l": 56, "r": 20, "t": 52, "b": 56},
-            "height": height + 40 if legend else height,
+            "height": height,
+            "dragmode": False,  # A swipe scrolls the page. The toolbar turns zooming on.
+            "modebar": {"remove": ["select2d", "lasso2d", "zoomIn2d", "zoomOut2d", "autoScale2d"]},
             "showlegend": legend,
             "legend": {"orientation": "h", "yref": "container", "y": 0.01, "yanchor": "bottom"},
         }
     )
+
+
+def _with_room_for_legend(figure: go.Figure) -> go.Figure:
+    """The legend would take its room from the plot. A narrow one has a line for each long name."""
+    if figure.layout.showlegend:
+        names = [trace.name for trace in figure.data]
+        lines = len(names) if max(map(len, names)) > _LONGEST_RUN_NAME else (len(names) + 1) // 2
+        figure.layout.height += _LEGEND_LINE * lines
+    return figure
 
 
 def _errors(values: Sequence[Estimate], ink: str) -> dict[str, Any]:
@@ -78,7 +111,10 @@ def _by_build(
     found = _measured(rows, read)
     if not found:
         return None
-    figure = _figure(title, axis, height=max(_HEIGHT - 60, 120 + 30 * len(found)))
+    line_height = 40 if rows[0].run_name else 30
+    figure = _figure(title, axis, height=max(_HEIGHT - 60, 120 + line_height * len(found)))
+    ticks = [f"{escape(e.name)}<br><sup>{_run_name(e)}</sup>" if e.run_name else escape(e.name) for e, _ in found]
+    figure.update_yaxes(tickvals=[escape(entry.label) for entry, _ in found], ticktext=ticks, ticklabelstandoff=4)
     for entry, value in found:
         label = escape(entry.label)
         common = {"x": [value[0]], "y": [label], "name": label}
@@ -92,7 +128,7 @@ def _by_build(
             )
         else:
             figure.add_scatter(**common, mode="markers", marker=_marker(entry), error_x=_errors([value], colour(entry)))
-    return figure.update_yaxes(range=[len(found) - 0.5, -0.5], type="category", showgrid=not bars, ticksuffix=" ")
+    return figure.update_yaxes(range=[len(found) - 0.5, -0.5], type="category", showgrid=not bars)
 
 
 def _rule(figure: go.Figure, x: float, text: str) -> None:
@@ -179,14 +215,14 @@ def frontier(rows: Rows) -> go.Figure | None:
             x=[x],
             y=[value[0]],
             mode="markers",
-            name=f"{escape(entry.label)}, {format.size(entry.result.size_bytes)}",
+            name=f"{_legend_name(entry)}, {format.size(entry.result.size_bytes)}",
             marker=_marker(entry, max(8, 38 * ((entry.result.size_bytes or 1) / largest) ** 0.5)),
             error_y=_errors([value], colour(entry)),
         )
         pick = entry.record.recommendation
         if pick and pick.variant == entry.result.name:
             arrow = {"ax": -45, "ay": 35, "arrowcolor": _INK, "standoff": 10}
-            figure.add_annotation(x=x, y=value[0], text=f"<b>Ship {escape(entry.label)}</b>", **arrow)
+            figure.add_annotation(x=x, y=value[0], text=f"<b>Ship {_legend_name(entry)}</b>", **arrow)
     # Up is better, whichever way the figure runs.
     return figure.update_xaxes(rangemode="tozero").update_yaxes(autorange=True if higher else "reversed")
 
@@ -244,7 +280,7 @@ def _by_length(rows: Rows, phase: str) -> go.Figure | None:
                 x=[timing.prompt_tokens for timing in speed.lengths],
                 y=[value for value, _ in values],
                 mode="lines+markers",
-                name=escape(entry.label),
+                name=_legend_name(entry),
                 marker=_marker(entry, 9),
                 error_y=_errors(values, colour(entry)),
             )
@@ -260,7 +296,7 @@ def decode_by_length(rows: Rows) -> go.Figure | None:
 
 
 def categories(rows: Rows) -> go.Figure | None:
-    figure = _figure("Categories, with 95% intervals", "", "Correct, % (higher is better)", legend=True)
+    figure = _figure("Categories, with 95% intervals", "", "Correct, % (higher is better)", legend=True, height=400)
     for entry in rows:
         tallies = entry.result.mmlu.categories if entry.result.mmlu else {}
         if tallies:
@@ -270,8 +306,9 @@ def categories(rows: Rows) -> go.Figure | None:
             figure.add_bar(
                 x=["STEM" if name == "stem" else name.replace("_", " ") for name in tallies],
                 y=[value for value, _ in values],
-                name=escape(entry.label),
+                name=_legend_name(entry),
                 marker_color=colour(entry),
+                marker_pattern_shape=_by_place(entry, _BUILD_PATTERNS) if entry.run_name else "",
                 error_y=_errors(values, _INK),
             )
     return figure if figure.data else None
@@ -306,7 +343,7 @@ def bits(entry: Entry) -> go.Figure | None:
 
 def all_figures(rows: Rows) -> list[go.Figure]:
     """The frontier first. A failed build's figures stay out, since it is no candidate."""
-    rows = [entry for entry in rows if entry.result.status != "failed"]
+    rows = [entry for entry in rows if entry.result.status != "failed" and tables.same_task(entry, rows[0])]
     if not rows:
         return []
     makers = (
@@ -322,4 +359,4 @@ def all_figures(rows: Rows) -> list[go.Figure]:
         categories,
     )
     drawn = [make(rows) for make in makers] + [bits(entry) for entry in rows]
-    return [figure for figure in drawn if figure]
+    return [_with_room_for_legend(figure) for figure in drawn if figure]

@@ -23,12 +23,9 @@ def _machine(record: Record) -> str:
 
 
 def overview(records: Sequence[Record]) -> str:
-    """The first run's answer, then every run's results and cautions."""
-    first, rows = records[0], tables.entries(records)
+    """The first run's answer."""
+    first = records[0]
     variant = verdicts.featured(first)
-    cautions = tables.mismatches(rows)
-    for record in records:
-        cautions += sentences.cautions(record)
     return templates.render(
         "overview.html",
         record=first,
@@ -36,9 +33,17 @@ def overview(records: Sequence[Record]) -> str:
         answer=sentences.answer(first),
         claims=sentences.claims(first, variant) if variant else [],
         reason=sentences.reason(first),
+    )
+
+
+def results(records: Sequence[Record]) -> str:
+    """Every run's results and cautions."""
+    rows = tables.entries(records)
+    return templates.render(
+        "results.html",
         failures=[f"{entry.label} failed. {entry.result.error}" for entry in rows if entry.result.error],
         summary=tables.summary(rows),
-        cautions=list(dict.fromkeys(cautions)),
+        cautions=tables.mismatches(rows) + tables.of_each(records, sentences.cautions),
     )
 
 

@@ -30,9 +30,18 @@ class Table(NamedTuple):
 class Entry(NamedTuple):
     """One line of a table, or one colour of a figure."""
 
-    label: str
     record: Record
     result: Result
+    run_name: str = ""  # Where there are several runs,
+    run_number: int = 0  # and which of them it is of.
+
+    @property
+    def name(self) -> str:
+        return sentences.label(self.record, self.result)
+
+    @property
+    def label(self) -> str:
+        return f"{self.run_name} {self.name}".lstrip()
 
     @property
     def is_baseline(self) -> bool:
@@ -42,18 +51,33 @@ class Entry(NamedTuple):
 Column = list[str | None]  # A cell for each entry.
 
 
+def _run_names(records: Sequence[Record]) -> list[str]:
+    """As little as tells them apart."""
+    if len(records) == 1:
+        return [""]
+    models = [record.source.name.rpartition("/")[2] for record in records]
+    return [
+        model if models.count(model) == 1 else f"{model} {record.id[-4:]}"
+        for record, model in zip(records, models, strict=True)
+    ]
+
+
 def entries(records: Sequence[Record]) -> list[Entry]:
-    names = [record.source.name.rpartition("/")[2] for record in records]
-    found = []
-    for record, name in zip(records, names, strict=True):
-        if len(records) == 1:
-            prefix = ""
-        elif names.count(name) == 1:
-            prefix = f"{name} "
-        else:
-            prefix = f"{name} {record.id[-4:]} "
-        found += [Entry(prefix + sentences.label(record, result), record, result) for result in record.results]
-    return found
+    names = _run_names(records)
+    return [
+        Entry(record, result, names[number], number)
+        for number, record in enumerate(records)
+        for result in record.results
+    ]
+
+
+def of_each(records: Sequence[Record], lines_of: Callable[[Record], list[str]]) -> list[str]:
+    """Each line once, after the names of the runs that it is about."""
+    about: dict[str, list[str]] = {}
+    for record, name in zip(records, _run_names(records), strict=True):
+        for line in dict.fromkeys(lines_of(record)):
+            about.setdefault(line, []).append(name)
+    return [f"{' and '.join(names)}: {line}" if len(records) > 1 else line for line, names in about.items()]
 
 
 def _column(measurements: Sequence[T | None], show: Callable[[T], str | None]) -> Column:
@@ -83,10 +107,12 @@ def _state(entry: Entry) -> str | None:
     return None if entry.is_baseline else "passed its checks"
 
 
-def _change(entry: Entry) -> str | None:
-    score = entry.result.mmlu
-    if score and score.difference:
-        return verdicts.signed(score.difference.delta, score.difference.interval)
+def _score_change(entry: Entry) -> str | None:
+    change = entry.result.mmlu.difference if entry.result.mmlu else None
+    return verdicts.signed(change.delta, change.interval) if change else None
+
+
+def _wer_change(entry: Entry) -> str | None:
     errors = None if entry.is_baseline else verdicts.wer_difference(entry.result, entry.record.baseline)
     return verdicts.signed(*errors) if errors else None
 
@@ -101,16 +127,17 @@ def summary(rows: Sequence[Entry]) -> Table:
     speeches = [result.speech for result in results]
     speeds = [result.speed for result in results]
     columns: dict[str, Column] = {
+        "Verdict": [_state(entry) for entry in rows],
         "Size": [format.size(result.size_bytes) for result in results],
         f"{score_name(rows)} %": _column(scores, lambda score: format.percent(score.accuracy, score.interval)),
+        "Change, points": [_score_change(entry) for entry in rows],
         "WER %": _column(speeches, lambda speech: format.percent(speech.wer, speech.interval)),
-        "Change, points": [_change(entry) for entry in rows],
+        "WER change, points": [_wer_change(entry) for entry in rows],
         "KL": _column([result.drift for result in results], lambda drift: f"{drift.kl:.2g}"),
         "Decode tok/s": _column(speeds, lambda speed: _marked(format.rate(speed.decode_tokens_per_s), speed)),
         "Prefill tok/s": _column(speeds, lambda speed: format.rate(speed.prefill_tokens_per_s)),
         "RTFx": _column(speeches, lambda speech: format.rate(speech.rtfx) if speech.rtfx else None),
         "Ran on": [result.ran_on for result in results],
-        "Verdict": [_state(entry) for entry in rows],
     }
     return _table("Results", rows, columns)
 
@@ -224,9 +251,18 @@ def details(rows: Sequence[Entry]) -> list[Table]:
     return [table for table in made if table.rows and len(table.header) > 1]
 
 
+def same_task(entry: Entry, other: Entry) -> bool:
+    return entry.record.source.task == other.record.source.task
+
+
 def mismatches(rows: Sequence[Entry]) -> list[str]:
     """Why figures from different runs may not be comparable."""
     results, found = [entry.result for entry in rows], []
+    if apart := dict.fromkeys(entry.run_name for entry in rows if not same_task(entry, rows[0])):
+        found.append(
+            "A language model and a speech model can't be compared: a higher score is better, and a higher word error "
+            f"rate is worse. The plots leave out {' and '.join(apart)}."
+        )
     if len({result.mmlu.protocol for result in results if result.mmlu}) > 1:
         found.append(
             "These runs asked different questions, or asked them differently, so their scores are not comparable."

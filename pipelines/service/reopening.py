@@ -9,6 +9,7 @@ from pipelines.models import locate
 from pipelines.models.source import inspect
 from pipelines.plan import request
 from pipelines.record import Record, Source, new_id
+from pipelines.spec import RunSpec
 from pipelines.stages.base import data_path
 from pipelines.store.database import Store
 
@@ -40,6 +41,12 @@ def extend(record: Record, questions: int) -> None:
         raise Refused(f"Run {record.id} has asked {record.answered} questions, so it can't be extended; {remedy}.")
     record.earlier_samples = [earlier for earlier in (*record.earlier_samples, record.asked) if earlier < size]
     record.spec = record.spec.model_copy(update={"questions": questions})
+
+
+def sample_size(record: Record, typed: str) -> int:
+    """A number of questions, or `all`."""
+    available = record.data["questions"].available if "questions" in record.data else 0
+    return RunSpec.parse(model="any", questions=typed).questions or available
 
 
 def next_sample_size(record: Record) -> int | None:

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from pipelines.store.database import Store
+from tests import product
 
 expect.set_options(timeout=40_000)
 
@@ -24,7 +25,7 @@ def visit(browser):
     problems = []
 
     def open_page(url, **options):
-        page = browser.new_context(viewport={"width": 1440, "height": 1000}, **options).new_page()
+        page = browser.new_context(**{"viewport": {"width": 1280, "height": 900}} | options).new_page()
         page.set_default_timeout(40_000)
 
         def watch(route):
@@ -40,6 +41,15 @@ def visit(browser):
 
     yield open_page
     assert problems == []
+
+
+@pytest.fixture(scope="module")
+def dashboard(finished, tmp_path_factory):
+    """One server for a module, on a copy of the finished store. Runs are admitted, and none of their stages starts."""
+    store = Store(shutil.copytree(finished, tmp_path_factory.mktemp("dashboard") / "home", symlinks=True))
+    with product.server(store.home) as server, store.lock("door"):
+        server.store, server.run = store, store.resolve("latest")
+        yield server
 
 
 @pytest.fixture

@@ -92,7 +92,6 @@ def test_a_linked_run_its_chat_its_downloads_and_the_offline_report(visit, home,
                 page.get_by_role("link", name=link).click()
             download.value.save_as(tmp_path / name)
 
-        page.get_by_role("button", name="Change the tolerance").click()
         page.get_by_label("Tolerated drift, in KL").fill("0.002")
         expect(page.locator(".op-answer h2")).to_contain_text("Ship cpu-int8")
 
@@ -103,7 +102,7 @@ def test_a_linked_run_its_chat_its_downloads_and_the_offline_report(visit, home,
         expect(page.locator(".op-user").first).to_have_text("<b>Hello</b>")
 
         tab(page, "Compare")
-        page.get_by_role("button", name="Extend the sample from 24").click()
+        page.get_by_role("button", name="Extend the sample").click()
         tab(page, "Runs")
         page.get_by_role("button", name="Cancel").click()
         expect(page.get_by_role("heading", name="tiny-llama: cancelled")).to_be_visible()

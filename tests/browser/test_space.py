@@ -61,6 +61,8 @@ def test_a_visitor_signs_in_publishes_and_signs_out(visit, hub, home, alices_run
         page = visit(url)
         expect(page.locator(".op-kicker")).to_contain_text("Recorded example")
         page.get_by_role("button", name="Sign in with Hugging Face").click()
+        expect(page.get_by_role("button", name="Logout")).to_be_visible()
+        page.goto(f"{url}/?run={alices_run}")
         expect(page.locator(".op-kicker")).to_contain_text(alices_run)
 
         page.get_by_role("tab", name="Publish").click()

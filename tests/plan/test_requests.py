@@ -87,7 +87,7 @@ def test_a_bad_folder_gets_one_sentence(damage, message, checkpoint, tmp_path):
         ({"precision": "fp16"}, "fp16 is not built for cpu"),
         ({"backend": "webgpu", "precision": "nf4"}, "no webgpu kernel"),
         ({"precision": "int3"}, "'int3' is not a valid precision"),
-        ({"questions": 0}, "not a valid questions"),
+        ({"questions": 0}, "not a valid value for --questions"),
         ({"fit": "big"}, "not a size"),
         ({"measure": "mmlu", "subjects": "anatomi"}, "did you mean anatomy"),
         ({"executor": "ray"}, "go together"),

@@ -94,6 +94,24 @@ def test_a_variant_keeps_its_colour(record):
     assert colours == {presets.of("q4_k_m").colour}
 
 
+def test_each_of_several_runs_has_its_colour_and_its_name_on_its_cautions(record):
+    other = record.model_copy(deep=True, update={"id": "run-2222", "notes": ["Only here."]})
+    drawn = figures.all_figures(tables.entries([record, other]))
+    for figure in drawn:
+        colours = [trace.marker.color for trace in figure.data if "cpu-int8" in (trace.name or "")]
+        assert len(set(colours)) == len(colours) == 2
+    assert "tiny-llama 2222: Only here." in tables.of_each([record, other], sentences.cautions)
+
+
+def test_speech_and_text_share_no_column_and_no_plot(record):
+    rows = tables.entries([record, examples.load()["example-whisper-tiny"]])
+    assert "can't be compared" in tables.mismatches(rows)[0]
+    table = tables.summary(rows)
+    for column, model in (("Change, points", "tiny-llama"), ("WER change, points", "whisper-tiny")):
+        assert {row[0].split()[0] for row in table.rows if row[table.header.index(column)] != "–"} == {model}
+    assert not [figure for figure in figures.all_figures(rows) if "whisper" in figure.to_json()]
+
+
 def test_users_text_stays_text(record):
     record.source.name = record.variants[0].error = record.variants[1].checks[0].detail = HOSTILE
     record.notes.append(HOSTILE)

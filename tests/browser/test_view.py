@@ -1,0 +1,108 @@
+"""One view, everywhere: in the address, on every tab, in the downloads and on a phone."""
+
+import re
+from urllib.parse import parse_qsl, urlsplit
+
+from playwright.sync_api import expect
+
+from pipelines.report import documents
+from pipelines.store import examples
+from tests.browser.test_main_job import tab
+
+WHISPER = "example-whisper-tiny"
+PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+
+
+def expect_address(page, **parameters):
+    page.wait_for_url(lambda url: dict(parse_qsl(urlsplit(url).query)) == parameters, wait_until="commit")
+
+
+def pick(page, label, option):
+    page.get_by_label(label, exact=True).click()
+    page.get_by_role("option", name=option).click()
+    page.keyboard.press("Escape")
+
+
+def test_the_address_follows_every_change_and_brings_it_back(visit, dashboard):
+    page = visit(f"{dashboard.url}/?run={dashboard.run}&__theme=dark")
+    view = {"__theme": "dark", "run": dashboard.run, "tab": "compare"}
+    answer, drift = page.locator(".op-answer h2"), page.get_by_label("Tolerated drift, in KL")
+    expect(answer).to_contain_text("Ship cpu-q4_k_m")
+    expect_address(page, **view)
+    assert drift.bounding_box()["y"] < page.locator(".js-plotly-plot").first.bounding_box()["y"]
+
+    drift.fill("0.002")
+    expect(answer).to_contain_text("Ship cpu-int8")
+    for typed, problem in (("0", "should be greater than 0"), ("", "is empty")):
+        drift.fill(typed)
+        expect(page.get_by_role("alert")).to_contain_text(re.compile(f"{problem}.*still use 0.002"))
+    page.get_by_label("fastest").check()
+    pick(page, "Compare with", "whisper-tiny")
+    expect(page.get_by_text("A language model and a speech model can't be compared")).to_be_visible()
+    tab(page, "Publish")
+    expect_address(page, **view | {"tab": "publish", "max_drift": "0.002", "prefer": "fastest", "with": WHISPER})
+
+    page.reload()
+    expect(page.get_by_role("checkbox", name="cpu-int8")).to_be_checked()
+    expect(page.locator(".op-card")).to_contain_text("against a limit of 0.002")
+    tab(page, "Compare")
+    expect(drift).to_have_value("0.002")
+    expect(page.get_by_label("fastest")).to_be_checked()
+    expect(page.get_by_role("cell", name="whisper-tiny cpu-int8").first).to_be_visible()
+    report = page.request.get(page.get_by_role("link", name="MD report").evaluate("link => link.href")).text()
+    assert "Ship cpu-int8" in report
+    assert "whisper-tiny" in report
+
+    pick(page, "Run", "whisper-tiny")
+    expect_address(page, **view | {"run": WHISPER})
+    tab(page, "Runs")
+    page.get_by_role("link", name=dashboard.run).click()
+    expect(page.get_by_role("heading", name="tiny-llama: done")).to_be_visible()
+    expect_address(page, **view | {"tab": "runs"})
+
+
+def test_on_a_phone(visit, dashboard):
+    page = visit(f"{dashboard.url}/?run={dashboard.run}", **PHONE)
+    verdict = page.get_by_role("cell", name="within tolerance", exact=True).first.bounding_box()
+    assert verdict["x"] + verdict["width"] <= 390
+    plot = page.locator(".js-plotly-plot").first
+    plot.locator(".nsewdrag").evaluate("area => area.scrollIntoView({block: 'center'})")
+    expect(plot.locator(".modebar")).to_be_hidden()
+
+    before, ticks = page.evaluate("scrollY"), plot.locator(".ytick").all_text_contents()
+    touch = page.context.new_cdp_session(page)
+    for kind, heights in (("touchStart", [450]), *(("touchMove", [y]) for y in (420, 380, 330)), ("touchEnd", [])):
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 220, "y": y} for y in heights]})
+    page.wait_for_function(f"scrollY > {before} + 50")
+    assert plot.locator(".ytick").all_text_contents() == ticks
+
+
+def test_the_report_shows_its_whole_table_at_1280(visit, tmp_path):
+    (tmp_path / "report.html").write_text(documents.as_html(list(examples.load().values())[:2]))
+    table = visit((tmp_path / "report.html").as_uri()).get_by_role("region", name="Results", exact=True)
+    assert table.evaluate("table => table.scrollWidth <= table.clientWidth")
+
+
+def test_extending_by_any_number_then_deleting(visit, dashboard):
+    page = visit(f"{dashboard.url}/?run={dashboard.run}", **PHONE)
+    size, extend = page.get_by_label("Questions in all"), page.get_by_role("button", name="Extend the sample")
+    for typed, message in (("24", "ask for more than that"), ("30.5", "whole number"), ("31", "are queued")):
+        size.fill(typed)
+        extend.click()
+        expect(page.get_by_text(message)).to_be_visible()
+    assert dashboard.store.load(dashboard.run).spec.questions == 31
+
+    page.goto(f"{dashboard.url}/?run={dashboard.run}&tab=runs")
+    expect(page.locator(".op-steps li").first).to_be_visible()
+    expect(page.get_by_role("button", name="Cancel")).to_be_in_viewport()
+    page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Storage").click()
+    storage = page.get_by_role("region", name="Storage")
+    before, questions = storage.text_content(), []
+    for answer in ("dismiss", "accept"):
+        assert dashboard.store.summary(dashboard.run)
+        page.once("dialog", lambda dialog, answer=answer: (questions.append(dialog.message), getattr(dialog, answer)()))
+        page.get_by_role("button", name="Delete").click()
+    expect(page.get_by_text("No run of yours is selected")).to_be_visible()
+    expect(storage).not_to_have_text(before)
+    assert questions == [f"Delete run {dashboard.run}, of tiny-llama, with its builds and results?"] * 2

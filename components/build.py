@@ -11,6 +11,7 @@ from components.build_form import BuildForm, offered
 from components.view import QUIET, Updates, View, html
 from pipelines.data import gather
 from pipelines.errors import Failed, Refused
+from pipelines.models.checkpoints import HoldsCheckpoints
 from pipelines.plan import options
 from pipelines.report import panels, previews, progress
 from pipelines.report.tables import Table
@@ -38,6 +39,9 @@ class BuildTab:
             start = gr.Button("Start", variant="primary")
             preview = gr.Button("Preview workflow and estimates")
         self._message = html()
+        self._checkpoints = gr.Radio(
+            label="Checkpoints in that folder", info="Choose one, and it becomes the model.", visible=False
+        )
         self._workflow = gr.Code(
             language="json", label="Olive workflows", interactive=False, visible=False, max_lines=30
         )
@@ -50,8 +54,20 @@ class BuildTab:
         changes += [event for box in typed for event in (box.blur, box.submit)]
         gr.on(changes, self._read, form.inputs, form.read, **QUIET | {"trigger_mode": "always_last"})
         waiting: dict[str, Any] = QUIET | {"show_progress": "minimal", "show_progress_on": self._message}
-        preview.click(self._preview, form.inputs, [self._message, self._workflow], **waiting)
-        self.actions = [start.click(self._start, form.inputs | {view}, [self._message, tabs], **waiting)]
+        answer = [self._message, self._checkpoints]
+        preview.click(self._preview, form.inputs, [*answer, self._workflow], **waiting)
+        self.actions = [start.click(self._start, form.inputs | {view}, [*answer, tabs], **waiting)]
+        self._checkpoints.input(self._take_checkpoint, self._checkpoints, [chosen[0], self._message], **QUIET)
+
+    @staticmethod
+    def _take_checkpoint(model: str) -> tuple[str, str]:
+        return model, panels.notice(f"The model is now {model}.")
+
+    def _refusing(self, refusal: Exception) -> Updates:
+        found = refusal.choices if isinstance(refusal, HoldsCheckpoints) else []
+        choices = [(name.rpartition("/")[2], name) for name in found]
+        offer = gr.update(choices=choices, value=None, visible=bool(choices))
+        return {self._message: _problem(refusal), self._checkpoints: offer}
 
     @staticmethod
     def _offer(view: View, model: str, backends: list[str], ticked: list[str]) -> tuple[Any, str]:
@@ -72,14 +88,14 @@ class BuildTab:
         notes = (options.reworded(item.note, "page") for item in data.values() if item.note)
         return f"<h4>What was read</h4>{previews.html(data)}{panels.bullets(notes)}"
 
-    def _preview(self, values: dict[Any, Any], request: gr.Request) -> tuple[str, Any]:
+    def _preview(self, values: dict[Any, Any], request: gr.Request) -> Updates:
         visitor = self._access.gate.visitor(request)
         try:
             self._access.require_sign_in(visitor)
             specs, uploaded = self._form.specs(values, self._access.store)
             proposals = [self._access.propose(visitor, spec, uploaded) for spec in specs]
         except (Refused, Failed) as refusal:
-            return _problem(refusal), gr.update(visible=False)
+            return self._refusing(refusal) | {self._workflow: gr.update(visible=False)}
         message, workflows = "", dict[str, Any]()
         for proposal in proposals:
             record = proposal.record
@@ -92,7 +108,8 @@ class BuildTab:
                 sizing.ensure_fits(self._access.store, record, proposal.estimate)
             except (Refused, Failed) as refusal:
                 message += _problem(refusal)
-        return message, gr.update(value=json.dumps(workflows, indent=2), visible=True)
+        shown = gr.update(value=json.dumps(workflows, indent=2), visible=True)
+        return {self._message: message, self._checkpoints: gr.update(visible=False), self._workflow: shown}
 
     def _start(self, values: dict[Any, Any], request: gr.Request) -> Updates:
         visitor = self._access.gate.visitor(request)
@@ -101,5 +118,5 @@ class BuildTab:
             self._access.require_sign_in(visitor)
             view.choose(self._access.submit(visitor, *self._form.specs(values, self._access.store))[0])
         except (Refused, Failed) as refusal:
-            return {self._message: _problem(refusal)}
-        return {self._message: "", self._tabs: gr.Tabs(selected="runs")}
+            return self._refusing(refusal)
+        return {self._message: "", self._checkpoints: gr.update(visible=False), self._tabs: gr.Tabs(selected="runs")}

@@ -82,7 +82,7 @@ class BuildForm:
             value=DEFAULT_MODEL,
             allow_custom_value=True,
             label="Model",
-            info=f"From the catalog, or type {where}.",
+            info=f"From the catalog, or type {where}. It may be a LoRA adapter.",
         )
 
     def _section(self, section: str) -> None:

@@ -12,7 +12,7 @@ from components.view import IN_ORDER, QUIET, Updates, View, empty, explained, ht
 from components.visitors import Visitor
 from pipelines.errors import Failed, Refused
 from pipelines.judge import verdicts
-from pipelines.publish import card, card_plot, commit, push, remote
+from pipelines.publish import card, card_plot, commit, provenance, push, remote
 from pipelines.publish.destination import Destination, Loss, WouldReplace, checked_token, repo_name
 from pipelines.record import Record
 from pipelines.report import panels
@@ -55,6 +55,13 @@ class PublishTab:
                         max_lines=1,
                         info="owner/name, or its address; the owner may be an organisation. Without one, it is you.",
                     )
+                    unstated = "The source states none. The card's metadata gets"
+                    self._base = gr.Textbox(
+                        label="Base model", max_lines=1, visible=False, info=f"{unstated} this owner/name."
+                    )
+                    self._licence = gr.Textbox(
+                        label="Licence", max_lines=1, visible=False, info=f"{unstated} this id, such as apache-2.0."
+                    )
                     fallback = "your sign-in, if it is with Hugging Face" if access.shared else "this machine's"
                     self._token = gr.Textbox(
                         label="Hugging Face token",
@@ -74,6 +81,8 @@ class PublishTab:
             self._body,
             self._variants,
             self._repo,
+            self._base,
+            self._licence,
             self._token,
             self._private,
             self._status,
@@ -94,7 +103,7 @@ class PublishTab:
         for trigger, agreed in ((button, gr.State()), (self._replace, self._asked)):
             trigger.click(
                 self._on_push,
-                [*chosen, self._token, self._private, proposal, agreed],
+                [*chosen, self._base, self._licence, self._token, self._private, proposal, agreed],
                 [self._status, self._replace, self._token, self._asked],
                 **QUIET,
             )
@@ -124,6 +133,8 @@ class PublishTab:
         view: View,
         names: list[str],
         repo: str,
+        base: str,
+        licence: str,
         typed_token: str,
         private: bool,
         proposal: bool,
@@ -136,6 +147,7 @@ class PublishTab:
         def send() -> commit.Outcome:
             visitor = self._access.gate.visitor(request)
             record = self._access.judged(visitor, self._access.own(visitor, run).id, judging)
+            record = provenance.stating(record, base, licence)
             if not names:
                 raise Refused("No variant is ticked; choose at least one.")
             if not typed_token.strip() and not visitor.token:
@@ -178,6 +190,8 @@ class PublishTab:
         repo = push.default_name(record)
         fresh = {
             self._repo: repo,
+            self._base: gr.update(value="", visible=not provenance.base_model(record.original or record.source)),
+            self._licence: gr.update(value="", visible=not provenance.licence_of(record).get("license")),
             self._private: push.is_restricted(record),
             self._status: "",
             self._replace: gr.update(visible=False),

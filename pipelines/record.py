@@ -10,6 +10,7 @@ from pipelines.spec import RunSpec
 
 Status = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
+Mend = Literal["architecture", "config", "index", "tensors", "tokenizer"]
 Interval = tuple[float, float]
 TIMED_IN_BF16 = "The baseline was timed in bf16."  # Stored among its notes; without it, a PyTorch baseline ran in fp32.
 
@@ -34,6 +35,20 @@ class Source(BaseModel):
     gated: bool = False
     checked: bool = False  # An ONNX folder that an earlier run of this store built and proved.
     licence: dict[str, Any] = {}
+    base_model: str | None = None  # The Hub model that it was tuned from, where that is known.
+    base: "Source | None" = None  # For an adapter: what it is merged into. `files` are then the adapter's own.
+    mends: tuple[Mend, ...] = ()  # What the files need to become a plain checkpoint that has `config`.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def parts(self) -> list["Source"]:
+        """Each place that its files come from."""
+        return [self, self.base] if self.base else [self]
+
+    @property
+    def stored_bytes(self) -> int:
+        """What a stage reads. An adapter is merged into float32, though it counts at its base's precision."""
+        return 4 * self.parameters if self.base else self.weight_bytes
 
 
 class Data(BaseModel):
@@ -165,6 +180,7 @@ class Check(BaseModel):
     name: str
     passed: bool
     detail: str
+    caution: bool = False  # It passed with a known difference, which `detail` measures.
 
 
 class Layer(BaseModel):

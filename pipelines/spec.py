@@ -123,6 +123,12 @@ class RunSpec(BaseModel):
             "build", "Also fit a size", "adds the best variant of at most this size", "SIZE", "105MB", visitors=True
         ),
     ] = None
+    base: Annotated[
+        str | None,
+        Field(max_length=4096),
+        BeforeValidator(clean_model),
+        Option("build", "Adapter's base", "for a LoRA that names a lost or 4-bit base", "MODEL", visitors=True),
+    ] = None
 
     measure: Annotated[
         tuple[str, ...],

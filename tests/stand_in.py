@@ -6,6 +6,7 @@ import json
 import re
 import threading
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlencode, urlsplit
@@ -79,7 +80,7 @@ class Hub:
 
     def reset(self):
         self.repos, self.blobs, self.requests, self.faults = {}, {}, [], []
-        self.cut_short, self.corrupt_commits = {}, False
+        self.cut_short, self.corrupt_commits, self.sent = {}, False, Counter()
         self.oauth, self.xet = Provider(), ContentStore()
 
     def fail(self, pattern, status, times=1000, *, after=False):
@@ -225,7 +226,12 @@ class Handler(BaseHTTPRequestHandler):
         if self.command == "GET" and self.hub.cut_short.get(path):
             self.hub.cut_short[path] -= 1
             data = data[: len(data) // 2]
-        raise Reply(200, data, ETag=f'"{tag}"', X_Repo_Commit=sha(files))
+        part = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        if part:
+            data = data[int(part[1]) : int(part[2]) + 1]
+        if self.command == "GET":
+            self.hub.sent[path] += len(data)
+        raise Reply(206 if part else 200, data, ETag=f'"{tag}"', X_Repo_Commit=sha(files))
 
     def preupload(self, name):
         self.may_write(name)

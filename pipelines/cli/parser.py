@@ -61,6 +61,8 @@ def build_parser() -> ArgumentParser:
     push.add_argument("--repo", required=True, metavar="OWNER/NAME")
     push.add_argument("--private", action="store_true", default=None, help="the default if the source is gated")
     push.add_argument("--public", action="store_false", default=None, dest="private")
+    push.add_argument("--base-model", metavar="OWNER/NAME", help="for the card, if the source states none")
+    push.add_argument("--license", "--licence", metavar="ID", help="such as apache-2.0, if the source states none")
     push.add_argument("--pull-request", action="store_true", help="propose the files instead of committing them")
 
     recipes = _command(commands, "recipe", None, "Olive workflows, in and out").add_subparsers(

@@ -11,7 +11,7 @@ from huggingface_hub import get_token
 from pipelines.cli import say
 from pipelines.cli.viewing import find
 from pipelines.errors import Refused
-from pipelines.publish import commit, recipe_folder, space
+from pipelines.publish import commit, provenance, recipe_folder, space
 from pipelines.publish import push as pushing
 from pipelines.publish.destination import Destination, WouldReplace
 from pipelines.store.artifacts import artifact_of, variant_of
@@ -40,7 +40,7 @@ def _asking_first(where: Destination, send: Callable[[Destination], commit.Outco
 
 
 def push(arguments: Namespace) -> int:
-    record = find(Store(), arguments.run)
+    record = provenance.stating(find(Store(), arguments.run), arguments.base_model, arguments.license)
     names = dict.fromkeys(arguments.variant.lower().split(",")) if arguments.variant else [None]
     variants = [variant_of(record, name) for name in names]
     for variant in variants:

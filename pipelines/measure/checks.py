@@ -10,7 +10,7 @@ import onnx_ir as ir
 import onnxruntime_genai as og
 
 from pipelines.errors import Failed
-from pipelines.measure import agreement, inventory
+from pipelines.measure import agreement, inventory, spelling
 from pipelines.record import Check, Inventory
 from pipelines.runtime import providers, segments, widen
 from pipelines.runtime.decoder import Logits
@@ -125,16 +125,8 @@ def on_its_own(build: ModelFolder, reference: Path) -> list[Check]:
 
 def _text_checks(model: GenaiModel, probe: dict[str, Any]) -> Iterator[Check]:
     tokenizer = og.Tokenizer(model.model)
-
-    def differs(sample: str, expected: list[int]) -> bool:
-        tokens = tokenizer.encode(sample).tolist()
-        # Whether a first token is added is the caller's choice, not the vocabulary's.
-        return tokens != expected and not (tokens[1:] == expected and tokens[0] in probe["marks"])
-
-    wrong = [sample for sample, expected in probe["spellings"].items() if differs(sample, expected)]
-    detail = f"differs on {wrong[0][:40]!r}" if wrong else f"{len(probe['spellings'])} texts"
-    yield Check(name="tokenises as the source does", passed=not wrong, detail=detail)
+    yield spelling.check(model, tokenizer.encode, probe)
 
     reply = list(model.generate(probe["prompt"], _GENERATED, stop=False))
-    text = tokenizer.decode(np.array(reply, np.int32))
+    text = tokenizer.decode(np.array(reply, np.int32)) if reply else ""  # Decoding nothing kills the process.
     yield Check(name="generates", passed=len(reply) == _GENERATED, detail=f"What is the capital of France? {text!r}")

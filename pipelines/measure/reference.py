@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pipelines.measure import spelling
 from pipelines.runtime.model_folder import ModelFolder
 
 PROBE_TOKENS = 256
@@ -20,7 +21,6 @@ _PROBE = (
     "children, who had never seen the old stone wheel turn. When they arrived, the yard was full of baskets, and the "
     "air smelled of cut grass and pepper. Nobody slept much that week, and nobody minded."
 )
-_SPELLINGS = ("Hello, world!", "It costs $1,234.56 (or 17% less).", "naïve café, 東京 and 🫒", "if x:\n    y += 1")
 
 
 def text(model: ModelFolder, output: Path) -> None:
@@ -30,17 +30,11 @@ def text(model: ModelFolder, output: Path) -> None:
     tokens = tokenizer.encode(_PROBE)[: min(PROBE_TOKENS, decoder.context_length - 1)]
     np.save(output / "logits.npy", decoder.logits(tokens, len(tokens)))
     prompt = chat_tokens(tokenizer, [{"role": "user", "content": "What is the capital of France?"}])
-    spellings = {sample: tokenizer.encode(sample, add_special_tokens=False) for sample in (*_SPELLINGS, _PROBE)}
-    if tokenizer.chat_template:
-        turn = [{"role": "user", "content": "Hello"}]
-        chat = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
-        spellings[chat] = tokenizer.encode(chat, add_special_tokens=False)
     probe = {
         "tokens": tokens,
         "prompt": prompt,
         "parameters": decoder.parameters,
-        "spellings": spellings,
-        "marks": sorted(set(tokenizer.encode("a")) - set(tokenizer.encode("a", add_special_tokens=False))),
         "stop_tokens": model.stop_tokens(),
+        **spelling.expected(tokenizer, _PROBE),
     }
     (output / "probe.json").write_text(json.dumps(probe), encoding="utf-8")

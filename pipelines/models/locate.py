@@ -14,7 +14,8 @@ from huggingface_hub.file_download import repo_folder_name
 from pipelines import digests, hub
 from pipelines.errors import Refused
 
-_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)((?:/[\w.-]+)*)(?:@([\w./-]+))?")
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_NAME = re.compile(rf"({HUB_ID.pattern})((?:/[\w.-]+)*)(?:@([\w./-]+))?")
 _WEIGHTS = {".safetensors", ".bin", ".onnx"}
 _HASHED_BYTES = 1 << 20
 
@@ -37,11 +38,18 @@ def locate(model: str, token: hub.Token, *, shared: bool = False) -> Place:
     path = Path(model).expanduser() if not shared and len(model) < 1000 and "\0" not in model else None
     if path and path.exists():
         return in_folder(path.resolve() if path.is_dir() else path.absolute().parent)
+    if place := on_hub(model, token, shared=shared):
+        return place
+    if shared:
+        raise Refused(f"'{model}' is not a Hub id, and this server opens no folders; write it as owner/name.")
+    raise Refused(f"'{model}' is neither a folder nor a Hub id; check the path, or write the id as owner/name.")
+
+
+def on_hub(model: str, token: hub.Token, *, shared: bool) -> Place | None:
+    """None if `model` is not written as a Hub id."""
     found = _HUB_NAME.fullmatch(model)
     if not found or ".." in model:
-        if shared:
-            raise Refused(f"'{model}' is not a Hub id, and this server opens no folders; write it as owner/name.")
-        raise Refused(f"'{model}' is neither a folder nor a Hub id; check the path, or write the id as owner/name.")
+        return None
     return _on_hub(found[1], found[2].strip("/"), found[3], token, may_use_cache=not shared)
 
 

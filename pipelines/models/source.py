@@ -1,123 +1,241 @@
 """Inspecting a source model, so that what can't be built is refused before any weights are fetched."""
 
+import contextlib
 import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from pipelines import hub
 from pipelines.data import files as reading
 from pipelines.errors import Refused
-from pipelines.models import catalog, layout
-from pipelines.models.locate import Place
+from pipelines.models import adapters, catalog, checkpoints, diagnosis, headers, layout, vocabulary, weight_files
+from pipelines.models.diagnosis import AlreadyQuantized, Draft
+from pipelines.models.headers import Weights
+from pipelines.models.locate import HUB_ID, Place, locate, on_hub
 from pipelines.record import Source
 
 _SMALL_FILE = re.compile(r"[^/]+\.(json|txt|jinja|model|tiktoken)|(LICEN[CS]E|NOTICE|USE_POLICY)[^/]*", re.IGNORECASE)
-_TOKENIZERS = {"tokenizer.json", "tokenizer.model", "vocab.json"}
 _ONNX_TYPES = {"olmo": "olmo3"}
 _NUMBER_TYPES = {1: "fp32", 10: "fp16", 16: "bf16"}
 _LARGEST_GRAPH_BYTES = 50_000_000
 
 
-def inspect(place: Place, *, trust_remote_code: bool = False, pickles: bool = True) -> Source:
-    names = set(place.files)
-    common: dict[str, Any] = {
+@dataclass(frozen=True)
+class Rights:
+    """What the person who asks may do. They hold for an adapter's base as for the model that was named."""
+
+    token: hub.Token = False
+    trust_remote_code: bool = False
+    shared: bool = False  # A shared server opens no folders and no pickles.
+
+
+def look(model: str, rights: Rights, base: str | None = None) -> Source:
+    place = locate(model, rights.token, shared=rights.shared)
+    source = inspect(place, rights, base)
+    return source.model_copy(update={"notes": (place.note, *source.notes)}) if place.note else source
+
+
+def inspect(place: Place, rights: Rights, base: str | None = None) -> Source:
+    if adapters.CONFIG in place.files and layout.GENAI_CONFIG not in place.files:
+        return _adapter(place, rights, base)
+    if layout.GENAI_CONFIG in place.files:
+        source = Source(**_identity(place), **_onnx(place))
+    else:
+        draft, _ = _checkpoint(place, rights)
+        vocabulary.check(draft, place)
+        source = draft.finished()
+    if base:
+        raise no_adapter(place.name)
+    if strays := [name for name in adapters.WEIGHT_FILES if name in place.files]:
+        raise Refused(f"{place.name} holds {strays[0]} without {adapters.CONFIG}; add that, or remove the adapter.")
+    return source
+
+
+def no_adapter(name: str) -> Refused:
+    return Refused(f"--base names an adapter's base model, and {name} is no adapter; leave it out.")
+
+
+def _identity(place: Place) -> dict[str, Any]:
+    card = _card(place)
+    stated = card.get("base_model")
+    if isinstance(stated, list) and len(stated) == 1:
+        stated = stated[0]
+    return {
         "name": place.name,
         "location": place.location,
         "on_hub": place.on_hub,
         "subfolder": place.subfolder,
         "revision": place.revision,
         "gated": place.gated,
+        # The Hub does not pass these on to derived models.
+        "licence": {key: card[key] for key in ("license", "license_name", "license_link") if card.get(key)},
+        "base_model": stated if isinstance(stated, str) and HUB_ID.fullmatch(stated) else None,
     }
-    if layout.GENAI_CONFIG in names:
-        return Source(**common, **_onnx(place), licence=_licence(place))
-    has_builds = any(name.endswith(f"/{layout.GENAI_CONFIG}") for name in names)
-    if "config.json" not in names or (
-        has_builds and not any(name.endswith((".safetensors", ".bin")) for name in names)
-    ):
-        raise _without_config(place)
+
+
+def _files(place: Place, weights: list[str], rights: Rights) -> dict[str, int]:
+    code = {name for name in place.files if rights.trust_remote_code and name.endswith(".py") and "/" not in name}
+    # transformers would load an adapter whose config lay beside the weights.
+    small = {name for name in place.files if _SMALL_FILE.fullmatch(name)} - {adapters.CONFIG}
+    return {name: place.files[name] for name in sorted(small | code | set(weights))}
+
+
+def _checkpoint(place: Place, rights: Rights) -> tuple[Draft, Weights | None]:
+    """The model in `place`, its tokenizer and any adapter aside."""
+    if "config.json" not in place.files or not weight_files.has_weights(place):
+        _refuse_other_contents(place)
     config = reading.read_settings(place.fetch("config.json"))
-    family = _family(place, str(config.get("model_type")), config)
-    if "quantization_config" in config:
-        raise Refused(f"{place.name} is already quantized; start from the float model that it was made from.")
-    weights = _weights(place, pickles)
-    if not names & _TOKENIZERS:
-        raise Refused(f"{place.name} has no tokenizer; save it into the same folder with `tokenizer.save_pretrained`.")
-    code = {name for name in names if trust_remote_code and name.endswith(".py") and "/" not in name}
-    wanted = {name for name in names if _SMALL_FILE.fullmatch(name)} | code | set(weights)
-    weight_bytes = sum(place.files[name] for name in weights)
-    stored = config.get("dtype") or config.get("torch_dtype") or config.get("text_config", {}).get("dtype")
-    return Source(
-        **common,
-        files={name: place.files[name] for name in sorted(wanted)},
+    family, nameless = _family_and_namelessness(place, config)
+    chosen = weight_files.choose(place)
+    if chosen.names[0].endswith(".bin") and rights.shared:
+        raise Refused(
+            f"{place.name} has only pickled weights, which this server doesn't open; convert them to safetensors."
+        )
+    weight_bytes = sum(place.files[name] for name in chosen.names)
+    precision = diagnosis.precision_of(diagnosis.stated_type(config))
+    source = Source(
+        **_identity(place),
+        files=_files(place, chosen.names, rights),
         format="pytorch",
         task=catalog.load().families[family].task,
         family=family,
         config=config,
-        parameters=max(1, weight_bytes // (2 if stored in {"bfloat16", "float16"} else 4)),
+        parameters=max(1, weight_bytes // (4 if precision == "fp32" else 2)),
         weight_bytes=weight_bytes,
-        precision={"bfloat16": "bf16", "float16": "fp16"}.get(str(stored), "fp32"),
-        licence=_licence(place),
+        precision=precision,
+        mends=("index",) if chosen.needs_index else (),
+        notes=(chosen.note,) if chosen.note else (),
     )
+    draft = Draft(source)
+    if nameless:
+        draft.mend("architecture", f"{place.name}'s config names no generative class; its model_type's was used.")
+    if weights := headers.read(place, chosen.names, rights.token):
+        return draft, diagnosis.diagnose(draft, weights)
+    if "quantization_config" in config:
+        raise AlreadyQuantized(place.name)
+    draft.notes.append(f"The headers of {place.name}'s weights could not be read ahead, so its config was believed.")
+    return draft, None
 
 
-def _without_config(place: Place) -> Refused:
-    if "adapter_config.json" in place.files:
-        return Refused(
-            f"{place.name} holds only an adapter; merge it into its base model (PEFT's `merge_and_unload`) "
-            "and name that."
-        )
+def _adapter(place: Place, rights: Rights, named_base: str | None) -> Source:
+    settings = adapters.settings_of(place)
+    file, adapter = adapters.weights_of(place, rights.token, pickles=not rights.shared)
+    base_place, base_draft, base_weights = _base_of(place, settings, adapter, rights, named_base)
+    base, own = base_draft.finished(), _identity(place)
+    merged = own | {
+        "files": _files(place, [file], rights) | {adapters.CONFIG: place.files[adapters.CONFIG]},
+        "gated": place.gated or base.gated,
+        "licence": own["licence"] or base.licence,
+        "base_model": base.name if base.on_hub else base.base_model or own["base_model"],
+        "base": base,
+        "mends": (),
+    }
+    draft = Draft(base.model_copy(update=merged))
+    draft.notes.append(f"{place.name} is a LoRA adapter, merged into {base.name}; the baseline is the merged model.")
+    if base.licence and draft.source.licence.get("license") != base.licence.get("license"):
+        draft.notes.append(f"{base.name} has another licence ({base.licence.get('license')}), which also applies.")
+    try:
+        adapters.foresee(draft, settings, adapter, base_weights)
+    except (TypeError, IndexError):
+        raise Refused(f"{place.name}'s {adapters.CONFIG} doesn't describe its weights; save it again.") from None
+    vocabulary.check(draft, place if vocabulary.VOCABULARIES & set(place.files) else _overlaid(base_place, place))
+    draft.source.weight_bytes = base.weight_bytes * draft.source.parameters // base.parameters
+    return draft.finished()
+
+
+def _overlaid(base: Place, adapter: Place) -> Place:
+    """The base's tokenizer, with any template or settings that the adapter brings."""
+    own = {name: size for name, size in adapter.files.items() if vocabulary.TOKENIZER_FILE.fullmatch(name)}
+    return replace(base, files=base.files | own, fetch=lambda name: (adapter if name in own else base).fetch(name))
+
+
+def _base_of(
+    place: Place, settings: dict[str, Any], adapter: Weights, rights: Rights, named: str | None
+) -> tuple[Place, Draft, Weights | None]:
+    if named:
+        return _base_at(locate(named, rights.token, shared=rights.shared), place, rights)
+    if "config.json" not in place.files or not weight_files.has_weights(place):
+        return _pointed_base(place, settings, rights)
+    try:
+        draft, beside = _checkpoint(place, rights)
+    except AlreadyQuantized:
+        return _pointed_base(place, settings, rights)
+
+    # The weights beside an adapter are its base or, as often, the result of merging it.
+    with contextlib.suppress(Refused):
+        pointed_place, pointed_draft, pointed = _pointed_base(place, settings, rights)
+        target = beside and pointed and adapters.first_target(adapter, pointed)
+        if beside and pointed and target in beside.tensors and beside.same(target, pointed, target) is False:
+            pointed_draft.notes.append(
+                f"The model beside the adapter in {place.name} is not the adapter's base, so it was left out. "
+                f"To build that model instead, remove the adapter's files; to merge into it, name it with --base."
+            )
+            return pointed_place, pointed_draft, pointed
+    draft.notes.append(
+        f"{place.name} holds both a model and an adapter, and the one was taken as the other's base. "
+        "If the adapter has been merged already, remove its files."
+    )
+    return place, draft, beside
+
+
+def _pointed_base(place: Place, settings: dict[str, Any], rights: Rights) -> tuple[Place, Draft, Weights | None]:
+    name = adapters.pointer(place, settings)
+    try:
+        found = name if isinstance(name, Place) else on_hub(name, rights.token, shared=rights.shared)
+    except Refused as refusal:
+        raise Refused(f"{place.name}'s base is '{name}'. {refusal} Or name the base with --base.") from None
+    if found is None:
+        raise Refused(f"{place.name}'s base, '{name}', is no Hub id or usable folder; name it with --base.")
+    return _base_at(found, place, rights)
+
+
+def _base_at(base: Place, adapter: Place, rights: Rights) -> tuple[Place, Draft, Weights | None]:
+    is_beside = (base.location, base.subfolder) == (adapter.location, adapter.subfolder)
+    if layout.GENAI_CONFIG in base.files or (adapters.CONFIG in base.files and not is_beside):
+        raise Refused(f"{base.name} is an adapter or an ONNX build, not a base; name a plain checkpoint with --base.")
+    try:
+        draft, weights = _checkpoint(base, rights)
+    except AlreadyQuantized:
+        guess = adapters.float_copy_of(base.name)
+        raise Refused(
+            f"{adapter.name}'s base, {base.name}, is a quantized copy; name the float model with --base"
+            + (f", probably {guess}." if guess else ".")
+        ) from None
+    draft.notes.extend(filter(None, [base.note]))
+    return base, draft, weights
+
+
+def _refuse_other_contents(place: Place) -> None:
     if builds := sorted(name.rpartition("/")[0] for name in place.files if name.endswith(f"/{layout.GENAI_CONFIG}")):
-        return Refused(f"{place.name} holds its builds in folders; name one, such as {place.location}/{builds[0]}.")
+        raise Refused(f"{place.name} holds its builds in folders; name one, such as {place.location}/{builds[0]}.")
+    if choices := checkpoints.under(place):
+        raise checkpoints.HoldsCheckpoints(place.name, choices)
     if any(name.endswith(".gguf") for name in place.files):
-        return Refused(f"{place.name} holds GGUF files, which Olive can't build from; name the original model.")
-    return Refused(f"{place.name} has no config.json; name a transformers checkpoint or an onnxruntime-genai folder.")
+        raise Refused(f"{place.name} holds GGUF files, which Olive can't build from; name the original model.")
+    if "config.json" not in place.files:
+        raise Refused(f"{place.name} has no config.json; name a checkpoint, an adapter or an ONNX folder.")
 
 
-def _family(place: Place, model_type: str, config: dict[str, Any]) -> str:
-    known = catalog.load()
+def _family_and_namelessness(place: Place, config: dict[str, Any]) -> tuple[str, bool]:
+    """A config may name no class, or the one without a head. Then its model_type and its tensors decide."""
+    named = str((config.get("architectures") or ["Model"])[0])
+    if named.endswith("Model") and not named.endswith("HeadModel") and "auto_map" not in config:
+        with contextlib.suppress(Refused):
+            return _family(place.name, config | {"architectures": [named.removesuffix("Model") + "ForCausalLM"]}), True
+    return _family(place.name, config), False
+
+
+def _family(name: str, config: dict[str, Any]) -> str:
+    known, model_type = catalog.load(), str(config.get("model_type"))
     family = known.family_of(model_type)
     architecture = str((config.get("architectures") or [model_type])[0])
     if not family or not architecture.endswith(("ForCausalLM", "ForConditionalGeneration")):
         titles = ", ".join(family.title for family in known.families.values())
-        raise Refused(
-            f"{place.name} is a {architecture}, which can't be built; choose a generative model of: {titles}."
-        )
+        raise Refused(f"{name} is a {architecture}, which can't be built; choose a generative model of: {titles}.")
     return family
-
-
-def _weights(place: Place, pickles: bool) -> list[str]:
-    for stem, suffix in (("model", "safetensors"), ("pytorch_model", "bin")):
-        index = f"{stem}.{suffix}.index.json"
-        names = [f"{stem}.{suffix}"]
-        if names[0] not in place.files and index in place.files:
-            names = sorted(set(reading.read_settings(place.fetch(index)).get("weight_map", {}).values()))
-            if missing := [name for name in names if name not in place.files or "/" in name]:
-                raise Refused(f"{place.name} lacks the weights file {missing[0]}; copy or download it again.")
-        if names and names[0] in place.files:
-            if suffix == "bin" and not pickles:
-                raise Refused(
-                    f"{place.name} has only pickled weights, which this server doesn't open; "
-                    "convert them to safetensors."
-                )
-            for name in names if not place.on_hub else []:
-                if not is_whole(place.fetch(name)):
-                    raise Refused(f"{name} in {place.name} is cut short or damaged; copy or download it again.")
-            return names
-    raise Refused(f"{place.name} has no weights (model.safetensors); save the model with `save_pretrained`.")
-
-
-def is_whole(path: Path) -> bool:
-    """Whether a safetensors file is as long as its header says."""
-    from safetensors import SafetensorError, safe_open
-
-    try:
-        if path.suffix == ".safetensors":
-            with safe_open(path, "numpy"):
-                pass
-    except SafetensorError:
-        return False
-    return True
 
 
 def _onnx(place: Place) -> dict[str, Any]:
@@ -178,8 +296,8 @@ def _onnx_precision(place: Place, graph: str) -> tuple[str, int]:
     return precision, 32 if precision == "fp32" else 16
 
 
-def _licence(place: Place) -> dict[str, Any]:
-    """The licence fields of the source's card. The Hub does not pass them on to derived models."""
+def _card(place: Place) -> dict[str, Any]:
+    """The metadata of the source's model card."""
     if "README.md" not in place.files:
         return {}
     try:
@@ -187,5 +305,4 @@ def _licence(place: Place) -> dict[str, Any]:
         card = yaml.safe_load(found[1]) if found else None
     except yaml.YAMLError:
         return {}
-    keys = ("license", "license_name", "license_link")
-    return {key: card[key] for key in keys if card.get(key)} if isinstance(card, dict) else {}
+    return card if isinstance(card, dict) else {}

@@ -18,6 +18,8 @@ def _options(mapping: dict[Any, Any], folder: Path) -> dict[str, Any]:
     for name in PATH_OPTIONS:
         if name in options:
             options[name] = str(folder / Path(str(options[name]).strip()).expanduser())
+    if "base" in options and (folder / str(options["base"]).strip()).is_dir():
+        options["base"] = str(folder / str(options["base"]).strip())
     return options
 
 

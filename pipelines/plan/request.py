@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pipelines import hub, machine
 from pipelines.data import files, gather
 from pipelines.errors import Refused
-from pipelines.models import catalog, locate
-from pipelines.models.source import inspect
+from pipelines.models import catalog
+from pipelines.models.source import Rights, look, no_adapter
 from pipelines.plan import candidates, imports, options, recipes
 from pipelines.record import Data, Record, Result, Source, new_id, now
 from pipelines.spec import RunSpec
@@ -22,17 +22,14 @@ class Prepared:
 
 def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False, built: Source | None = None) -> Prepared:
     """`built` stands for the model, where that is an artifact of an earlier run."""
-
-    def look(model: str) -> Source:
-        place = locate.locate(model, token, shared=shared)
-        notes.extend(filter(None, [place.note]))
-        return inspect(place, trust_remote_code=spec.trust_remote_code, pickles=not shared)
-
-    notes: list[str] = []
     options.check_names(spec)
     if spec.workflow:
         imports.screen(spec.workflow)
-    source, original = built or look(spec.model), look(spec.source) if spec.source else None
+    rights = Rights(token, spec.trust_remote_code, shared)
+    if built and spec.base and not spec.source:
+        raise no_adapter(built.name)
+    source = built or look(spec.model, rights, None if spec.source else spec.base)
+    original = look(spec.source, rights, spec.base) if spec.source else None
     if original and (source.format, original.format, original.task) != ("onnx", "pytorch", source.task):
         raise Refused(
             "--source names the PyTorch model that an ONNX folder was made from; check both, or leave it out."
@@ -40,7 +37,7 @@ def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False, built: Sou
     baseline, variants, changes = blank_results(spec, source, original)
 
     origin = original or source
-    notes += changes + _notes(spec, origin)
+    notes = [*source.notes, *(original.notes if original else ()), *changes, *_notes(spec, origin)]
     needed = _needed(spec, origin, calibrated="$calibration" in json.dumps([each.workflow for each in variants]))
     notes += [
         f"{options.flag(gather.OPTIONS[role])} is not read, since no variant or measurement of this run uses it."

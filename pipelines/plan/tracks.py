@@ -10,12 +10,13 @@ from pipelines.plan.methods import Passes, float_of
 from pipelines.record import Record, Result, Source
 from pipelines.spec import FIT
 from pipelines.stages import measures
-from pipelines.stages.base import ModelStage
+from pipelines.stages.base import ModelStage, Stage
 from pipelines.stages.build import Build
 from pipelines.stages.checks import CheckArtifact, CheckExport, CheckOnItsOwn, Probe
 from pipelines.stages.costs import Weights, table_size
 from pipelines.stages.fetch import Fetch
 from pipelines.stages.measures import Subject
+from pipelines.stages.sources import Examine, FitsFp16, Mend, Merge
 from pipelines.stages.tracks import Plan, Track
 
 _FLOATS = ("fp32", "fp16", "bf16")
@@ -24,7 +25,7 @@ Proof = CheckExport | CheckOnItsOwn | None
 
 def plan(record: Record) -> Plan:
     planner = _Planner(record)
-    on_baseline = measures.stages_for(planner.baseline)
+    on_baseline = [*filter(None, [planner.examined]), *measures.stages_for(planner.baseline)]
     return Plan(
         Track(planner.origin, [], [stage for stage in on_baseline if not stage.optional]),
         [planner.variant(result) for result in record.variants],
@@ -37,8 +38,9 @@ def plan(record: Record) -> Plan:
 class _Planner:
     def __init__(self, record: Record) -> None:
         self.record, self.spec = record, record.spec
-        self.start = self._fetch(record.source)
-        self.origin = self._fetch(record.original) if record.original else self.start
+        self.start = self._plain(record.source)
+        self.origin = self._plain(record.original) if record.original else self.start
+        self.examined = self._examine(record.original or record.source)
         self.baseline = Subject(record, "baseline", self.origin, self._place(record.baseline.backend), None)
         self.probe = self._probe(self.origin, "the source")
 
@@ -61,9 +63,24 @@ class _Planner:
             weights=Weights(source.weight_bytes, not is_onnx, is_onnx and source.precision in {"fp16", "bf16"}),
         )
 
+    def _plain(self, source: Source) -> ModelStage:
+        """The source as a folder that transformers or the runtime loads as it is."""
+        files = self._fetch(source)
+        shared: dict[str, Any] = {"source": source, "files": files, "reading": (source.config, source.mends)}
+        shared["trust_remote_code"] = self.spec.trust_remote_code
+        if source.base:
+            weights = Weights(source.stored_bytes, is_pytorch=True)
+            return Merge(label=f"Merge {source.name}", base=self._plain(source.base), weights=weights, **shared)
+        return Mend(label=f"Mend {source.name}", weights=files.weights, **shared) if source.mends else files
+
+    def _examine(self, origin: Source) -> Examine | None:
+        if origin.format == "onnx":
+            return None
+        return Examine(label="Check the source", model=self.origin, name=origin.name, speech=origin.task == "speech")
+
     def _probe(self, model: ModelStage, name: str) -> Probe:
         speech = self.record.source.task == "speech"
-        return Probe(label=f"Probe {name}", model=model, place=self.baseline.place, speech=speech)
+        return Probe(label=f"Probe {name}", model=model, place=self.baseline.place, speech=speech, proof=self.examined)
 
     def _weights(self, precision: str) -> Weights:
         source, preset = self.record.source, presets.of(precision)
@@ -75,7 +92,7 @@ class _Planner:
         return Weights(size, is_half=preset.bits == 16, decode_factor=preset.decode_factor)
 
     def _build(
-        self, label: str, result: Result, start: ModelStage, passes: Passes, weights: Weights, proof: Proof = None
+        self, label: str, result: Result, start: ModelStage, passes: Passes, weights: Weights, proof: Stage[Any] | None
     ) -> Build:
         setting, text = dict(result.workflow or {}), json.dumps(passes)
         del setting["passes"]
@@ -94,7 +111,10 @@ class _Planner:
     def _export(self, result: Result, step: dict[str, Any], checkpoint: ModelStage) -> Build:
         precision = step.get("precision", "fp32")
         label = f"Export {result.backend}-{precision}"
-        return self._build(label, result, checkpoint, {"export": step}, self._weights(precision))
+        proof: Stage[Any] | None = self.examined
+        if self.examined and precision == "fp16":
+            proof = FitsFp16(label="Check that the weights fit fp16", examined=self.examined)
+        return self._build(label, result, checkpoint, {"export": step}, self._weights(precision), proof)
 
     def _check_export(self, export: ModelStage, probe: Probe, precision: str | None) -> CheckExport:
         return CheckExport(label=f"Check the {precision} export", model=export, place=self._place("cpu"), probe=probe)
@@ -113,7 +133,7 @@ class _Planner:
         probe, precision = self.probe, step.get("precision", "fp32")
         if before:
             weights = Weights(self._weights("int4").size_bytes, is_pytorch=True)
-            checkpoint = self._build(f"Quantize {result.name}", result, self.start, before, weights)
+            checkpoint = self._build(f"Quantize {result.name}", result, self.start, before, weights, self.examined)
             probe = self._probe(checkpoint, f"the {result.name} checkpoint")
         export = self._export(result, step, checkpoint)
         if precision in _FLOATS or any(earlier.get("lm_head") for earlier in before.values()):

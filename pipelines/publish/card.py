@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from pipelines.plan import presets
-from pipelines.publish import snippets
+from pipelines.publish import provenance, snippets
 from pipelines.record import Record, Result
 from pipelines.report import sentences, tables, templates
 
@@ -44,11 +44,8 @@ def _index(record: Record, variant: Result) -> dict[str, Any] | None:
 
 def metadata(record: Record, repo: str, variants: Sequence[Result]) -> dict[str, Any]:
     origin = record.original or record.source
-    fields: dict[str, Any] = dict(origin.licence or record.source.licence)
-    if origin.on_hub:
-        fields["base_model"] = origin.name
-        if any(layer.bits <= 8 for variant in variants for layer in variant.layers):
-            fields["base_model_relation"] = "quantized"
+    fields = provenance.licence_of(record)
+    fields |= provenance.lineage(origin, quantized=any(layer.bits <= 8 for v in variants for layer in v.layers))
     tags = ["onnx", "olive", "olive-press"]
     for variant in variants:
         tags += [variant.backend, variant.precision]

@@ -81,6 +81,11 @@ def files(store: Store, record: Record) -> dict[str, str]:
         raise Refused(
             f"Run {record.id} has no finished build from a PyTorch model, so it has no recipe; choose another run."
         )
+    if record.source.base:
+        raise Refused(
+            f"{record.source.name} is an adapter, and a workflow would build its base; "
+            "save it merged (PEFT's `merge_and_unload`), run that, and export that run."
+        )
     root = record.source.name.replace("/", "-")
     stem = "".join(character if character.isalnum() or character in "._-" else "_" for character in root)
     baseline = recipes.wrap(record.spec, record.source, "cpu", {})

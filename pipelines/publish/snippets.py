@@ -31,7 +31,8 @@ generator = og.Generator(model, options)
 generator.append_tokens(tokens)
 while not generator.is_done():
     generator.generate_next_token()
-print(tokenizer.decode(generator.get_sequence(0)[len(tokens) :]))
+reply = generator.get_sequence(0)[len(tokens) :]
+print(tokenizer.decode(reply) if len(reply) else "")  # Decoding no tokens crashes the runtime.
 """
 _CHAT = """\
 messages = '[{"role": "user", "content": "What is olive oil made from?"}]'

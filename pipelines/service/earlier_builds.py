@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipelines.errors import Refused
 from pipelines.models import locate
-from pipelines.models.source import inspect
+from pipelines.models.source import Rights, inspect
 from pipelines.record import Record, Result, Source
 from pipelines.store import uses
 from pipelines.store.artifacts import artifact_of, variant_of
@@ -23,9 +23,9 @@ def find(store: Store, model: str) -> Source | None:
     for name, digest in variant.files.items():
         if _sha256(folder / name) != digest:
             raise Refused(f"{name} of {variant.name} has changed since it was checked; resume run {record.id} first.")
-    source = inspect(locate.in_folder(folder), trust_remote_code=record.spec.trust_remote_code)
+    source = inspect(locate.in_folder(folder), Rights(trust_remote_code=record.spec.trust_remote_code))
     # Its folder's name says nothing, and its licence is still the source's.
-    inherited = record.source.model_dump(include={"name", "gated", "licence"})
+    inherited = record.source.model_dump(include={"name", "gated", "licence", "base_model"})
     revision = locate.content_revision(folder, source.files)
     return source.model_copy(update=inherited | {"checked": True, "revision": revision})
 

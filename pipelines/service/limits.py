@@ -59,7 +59,8 @@ class Limits:
 
     def check_size(self, store: Store, record: Record, estimate: list[sizing.Line]) -> None:
         needs = total(line.needs for line in estimate)
-        size = max(sum(source.files.values()) for source in (record.source, record.original) if source)
+        sources = filter(None, (record.source, record.original))
+        size = max(sum(sum(part.files.values()) for part in source.parts) for source in sources)
         if size > self.max_model:
             raise Refused(
                 f"This server takes models up to {self.max_model / 1e9:g} GB and that one has "

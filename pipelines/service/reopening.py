@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from filelock import FileLock
+from huggingface_hub import get_token
 
 from pipelines.errors import Refused
 from pipelines.models import locate
-from pipelines.models.source import inspect
+from pipelines.models.source import Rights, look
 from pipelines.plan import request
 from pipelines.record import Record, Source, new_id
 from pipelines.spec import RunSpec
@@ -71,6 +72,8 @@ def _look_again(store: Store, record: Record) -> None:
     if any(variant.status == "done" for variant in record.variants):
         store.set_aside(record.id, copy_id := new_id())
         note += f" The earlier results are run {copy_id}."
+    outdated = (record.original or record.source).notes
+    record.notes = [*(original or source).notes, *(kept for kept in record.notes if kept not in outdated)]
     record.source, record.original, record.baseline, record.variants = source, original, baseline, variants
     record.pytorch, record.recommendation, record.steps = [], None, []
     record.notes.append(note)
@@ -78,11 +81,18 @@ def _look_again(store: Store, record: Record) -> None:
 
 def _as_it_is_now(source: Source, record: Record) -> Source:
     """A user's folder may have changed. A Hub revision can't, nor can an artifact in the store."""
-    if source.on_hub:
+    folders = [part for part in source.parts if not part.on_hub]
+    if gone := [part.location for part in folders if not Path(part.location).is_dir()]:
+        raise Refused(f"The folder {gone[0]} is gone; put it back, or start a new run.")
+    if source.checked or all(locate.in_folder(Path(part.location)).revision == part.revision for part in folders):
         return source
-    if not Path(source.location).is_dir():
-        raise Refused(f"The folder {source.location} is gone; put it back, or start a new run.")
-    place = locate.in_folder(Path(source.location))
-    if source.checked or place.revision == source.revision:
-        return source
-    return inspect(place, trust_remote_code=record.spec.trust_remote_code).model_copy(update={"name": source.name})
+    base = _full_name(source.base) if source.base and record.spec.base else None
+    # Only a private server opens folders, so the token is this machine's own.
+    rights = Rights(get_token() or False, record.spec.trust_remote_code)
+    return look(_full_name(source), rights, base).model_copy(update={"name": source.name})
+
+
+def _full_name(source: Source) -> str:
+    if not source.on_hub:
+        return source.location
+    return "/".join(filter(None, (source.location, source.subfolder))) + f"@{source.revision}"

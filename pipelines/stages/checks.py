@@ -1,12 +1,14 @@
 """Proving a model: what the source does with a probe, and whether an export or an artifact does the same."""
 
+from dataclasses import field
 from types import ModuleType
+from typing import Any
 
 from pydantic import BaseModel
 
 from pipelines.record import Check, Inventory, Record, Result
 from pipelines.stages import imports
-from pipelines.stages.base import Job, Nothing, OfModel
+from pipelines.stages.base import ASIDE, Job, Nothing, OfModel, Stage
 from pipelines.stages.costs import ONNX_BYTES, PROBE_TOKENS, Costs, Needs
 
 
@@ -36,6 +38,7 @@ def _objection(found: Checked) -> str | None:
 
 class Probe(OfModel[Nothing]):
     speech: bool
+    proof: Stage[Any] | None = field(default=None, metadata=ASIDE)  # It tells a fault in the source better.
 
     kind = "reference"
     counts_as = "check"
@@ -133,6 +136,7 @@ class CheckArtifact(OfModel[CheckedArtifact]):
 
     def enter(self, found: CheckedArtifact, result: Result, record: Record) -> None:
         result.checks += found.checks
+        result.notes += [check.detail for check in found.checks if check.caution]
         result.ran_on = found.ran_on
         for name, value in found.inventory:
             setattr(result, name, value)

@@ -58,7 +58,9 @@ class Costs:
     def __init__(self, record: Record, speeds: Speeds) -> None:
         self.source, self.speeds = record.source, speeds
         self.parameters, self.table = self.source.parameters, table_size(self.source)
-        self.stored_bytes = (record.original or self.source).weight_bytes
+        self.stored_bytes = (record.original or self.source).stored_bytes
+        # float32 weights are used where they are mapped; others are copied to widen them.
+        self.widened_bytes = 0 if self.stored_bytes >= 4 * self.parameters else 4 * self.parameters
         self.logits_bytes = 4.0 * PROBE_TOKENS * shapes.vocabulary(self.source)
         self._active_share = max(shapes.expert_share(self.source), 0.15)
 
@@ -72,7 +74,7 @@ class Costs:
         if not weights.is_pytorch:
             return ONNX_BYTES + 1.35 * weights.wide_bytes
         lean = lean or 4 * self.parameters > 0.45 * machine.memory_bytes()
-        return TORCH_BYTES + self.stored_bytes + (0 if lean else 4 * self.parameters)
+        return TORCH_BYTES + self.stored_bytes + (0 if lean else self.widened_bytes)
 
     def reading_bytes(self, weights: Weights) -> float:
         """Loaded, and with transformers for its tokenizer, which a PyTorch model has already."""

@@ -18,10 +18,12 @@ _GRAPHS = ("onnx", "onnx-ir", "onnxscript")
 # An import -> the distributions that decide what it computes. A test sees to it that every import is listed.
 PACKAGES: dict[str, tuple[str, ...]] = {
     "accelerate": ("accelerate",),
+    "charset_normalizer": (),
     "datasets": ("datasets",),
     "jinja2": ("jinja2",),
     "jiwer": ("jiwer",),
     "lm_eval": ("lm-eval",),
+    "ml_dtypes": (),
     "mobius": ("mobius-onnx", *_GRAPHS),
     "numba": ("numba",),
     "numpy": ("numpy",),
@@ -32,7 +34,9 @@ PACKAGES: dict[str, tuple[str, ...]] = {
     "onnxruntime_ep_webgpu": ("onnxruntime-ep-webgpu",),
     "onnxruntime_genai": (*_GENAI, *_RUNTIME),
     "onnxscript": ("onnxscript",),
+    "peft": ("peft",),
     "scipy": ("scipy",),
+    "sentencepiece": ("sentencepiece",),
     "soundfile": ("soundfile",),
     "soxr": ("soxr",),
     "tokenizers": ("tokenizers",),

@@ -26,9 +26,11 @@ def portable(record: Record) -> Record:
     """A copy for other people's eyes, without this machine's paths."""
     copy = record.model_copy(deep=True)
     names = {name: Path(value).name for name in PATH_OPTIONS if (value := getattr(copy.spec, name))}
-    for role, source in (("model", copy.source), ("source", copy.original)):
+    base = (copy.original or copy.source).base
+    for role, source in (("model", copy.source), ("source", copy.original), ("base", base)):
         if source and not source.on_hub:
-            names[role] = source.location = source.name
+            source.location = source.name
+            names[role] = getattr(copy.spec, role) and source.name
     copy.spec = copy.spec.model_copy(update=names | {"address": copy.spec.address and "cluster"})
     for result in copy.results:
         result.path = None

@@ -62,10 +62,9 @@ def rewrite(**changes):
     ("damage", "message"),
     [
         (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
-        (lambda folder: (folder / "config.json").rename(folder / "adapter_config.json"), "only an adapter; merge"),
+        (lambda folder: (folder / "config.json").rename(folder / "adapter_config.json"), "only LoRA is merged here"),
         (lambda folder: (folder / "config.json").write_text("{"), "not valid JSON"),
         (rewrite(model_type="bert", architectures=["BertForMaskedLM"]), "BertForMaskedLM, which can't be built"),
-        (rewrite(quantization_config={}), "already quantized"),
         (lambda folder: (folder / "tokenizer.json").unlink(), "has no tokenizer"),
         (lambda folder: (folder / "model.safetensors").unlink(), "has no weights"),
         (lambda folder: (file := folder / "model.safetensors").write_bytes(file.read_bytes()[:-10]), "cut short"),
@@ -106,7 +105,7 @@ def test_hub_refusals_and_no_weights_before_the_run(hub, checkpoint):
     with pytest.raises(Refused, match="is gated; accept its terms"):
         prepare("alice/gated")
     assert prepare("alice/open").source.licence == {"license": "apache-2.0"}
-    assert not [line for line, _ in hub.requests if "safetensors" in line]
+    assert hub.sent["model.safetensors"] <= 1 << 18  # The one request that holds its header.
 
 
 def test_published_settings():

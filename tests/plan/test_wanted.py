@@ -9,6 +9,7 @@ from pipelines.record import Check, Drift, Inventory
 from pipelines.spec import RunSpec
 from pipelines.stages.checks import CheckArtifact, Checked, CheckedArtifact, CheckExport
 from pipelines.stages.known import Fact, Known
+from pipelines.stages.sources import Examine, Examined
 
 
 @pytest.fixture
@@ -23,6 +24,8 @@ def result_of(stage, failing=""):
         return CheckedArtifact(checks=checks, inventory=inventory, ran_on="cpu")
     if isinstance(stage, CheckExport):
         return Checked(checks=checks)
+    if isinstance(stage, Examine):
+        return Examined(unused=[], largest_tensor="any", largest_weight=1)
     if stage.result_type is Drift:
         kl = 0.05 if "q4_k_m" in stage.label else 0.001
         labels = {"ran_on": "cpu", "hardware": "any", "tokens": 1, "source": "text", "protocol": "one"}

@@ -68,12 +68,13 @@ class MeasureDrift(OfModel[Drift]):
 def _stages(subject: Subject) -> Iterator[Stage[Any]]:
     record = subject.record
     data, windows = record.data["drift"], record.spec.drift_windows
+    revisions = [part.revision for part in (record.original or record.source).parts]
     reference = DriftReference(
         **subject.origin.fields("Drift"),
         text=data.fingerprint,
         source=data.name,
         windows=windows,
-        protocol=fingerprint([subject.protocol("drift", windows=windows), (record.original or record.source).revision]),
+        protocol=fingerprint([subject.protocol("drift", windows=windows), *revisions]),
     )
     yield MeasureDrift(**subject.fields("Drift"), reference=reference) if subject.baseline else reference
 

@@ -28,7 +28,7 @@ def timing_needs(weights: Weights, lengths: tuple[int, ...], costs: Costs) -> Ne
     if not weights.is_pytorch:
         memory += 2 * costs.logits_bytes * max(lengths) / 256  # It has logits at every position.
     elif 4 * costs.parameters < 0.7 * machine.memory_bytes():
-        memory = TORCH_BYTES + costs.stored_bytes + 4 * costs.parameters
+        memory = TORCH_BYTES + costs.stored_bytes + costs.widened_bytes
     return Needs(memory, 0, costs.opening_s(weights) + max(seconds, 3.0 * len(lengths)))
 
 

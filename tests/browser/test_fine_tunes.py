@@ -1,0 +1,60 @@
+import re
+import shutil
+
+import pytest
+from huggingface_hub import ModelCard
+from playwright.sync_api import expect
+
+from pipelines.store.database import Store
+from tests import product, tuning
+from tests.in_process import Bench
+from tests.stand_in import TOKENS
+
+
+@pytest.mark.slow
+def test_from_a_trainers_folder_to_a_build_of_its_adapter(visit, checkpoint, hub, tmp_path):
+    hub.host("alice/tiny", checkpoint("llama"))
+    newest = tmp_path / "run" / "checkpoint-1000"
+    tuning.adapter(checkpoint("llama"), newest)
+    tuning.configure(newest, "adapter_config.json", base_model_name_or_path="/gone/base")
+    shutil.copytree(newest, newest.with_name("checkpoint-500"))
+    with product.server(tmp_path / "home", HF_HUB_CACHE=str(tmp_path / "cache")) as server:
+        page = visit(server.url)
+        model, start = page.get_by_role("combobox", name="Model", exact=True), page.get_by_role("button", name="Start")
+        model.fill(str(tmp_path / "run"))
+        page.keyboard.press("Enter")
+        page.get_by_role("checkbox", name="q4_k_m").uncheck()
+        page.get_by_text("Measurements and tolerance").click()
+        for measure in ("MMLU", "Drift", "Speed"):
+            page.get_by_role("checkbox", name=re.compile(f"^{measure}")).uncheck()
+        start.click()
+        expect(page.get_by_role("alert")).to_contain_text(f"the newest is {newest}")
+        expect(page.get_by_role("radio", name="checkpoint-500")).to_be_visible()
+        page.get_by_role("radio", name="checkpoint-1000").check()
+        expect(model).to_have_value(str(newest))
+
+        start.click()
+        expect(page.get_by_role("alert")).to_contain_text("name it with “Adapter's base”")
+        page.get_by_label("Adapter's base").fill("alice/tiny")
+        start.click()
+        heading = page.get_by_role("heading", name=re.compile("checkpoint-1000: (done|failed)"))
+        heading.wait_for(timeout=400_000)
+    store = Store(tmp_path / "home")
+    record = store.get(store.resolve("latest"))
+    assert (record.status, record.source.base_model) == ("done", "alice/tiny")
+
+
+@pytest.mark.slow
+def test_the_publish_tab_states_what_a_folder_does_not(visit, checkpoint, hub, tmp_path):
+    folder = shutil.copytree(checkpoint("llama"), tmp_path / "mine", ignore=shutil.ignore_patterns("README.md"))
+    record = Bench(tmp_path / "home").run(folder, precision="fp32")
+    with product.server(tmp_path / "home") as server:
+        page = visit(f"{server.url}/?run={record.id}&tab=publish")
+        page.get_by_role("textbox", name="Base model").fill("grove/base")
+        page.get_by_role("textbox", name="Licence").fill("MIT")
+        page.get_by_role("textbox", name="Repository").fill("alice/model")
+        page.get_by_label("Hugging Face token").fill(TOKENS["alice"])
+        page.get_by_role("button", name="Push to the Hub").click()
+        expect(page.get_by_text("Published and verified")).to_be_visible()
+    pushed = ModelCard(hub.repos["alice/model"].files["README.md"].decode())
+    assert (pushed.data.base_model, pushed.data.license) == ("grove/base", "mit")

@@ -38,10 +38,10 @@ class Plain:
 
 
 def timed(model: Any, questions: QuestionSet, asked: list[Question], shots: int) -> tuple[float, list[int]]:
-    mmlu.ask(model, questions, asked[:1], 0, False)
+    mmlu.ask(model, questions, asked[:1], mmlu.Asking())
     started = time.perf_counter()
-    chosen = mmlu.ask(model, questions, asked, shots, False)
-    return time.perf_counter() - started, chosen
+    scores = mmlu.ask(model, questions, asked, mmlu.Asking(shots))
+    return time.perf_counter() - started, [options.index(max(options)) for options in scores]
 
 
 def race(card: Scorecard, data: Path, subjects: list[str], precision: str) -> None:

@@ -109,15 +109,30 @@ class Access:
         if visitor.name and visitor.token:
             self.dispatcher.tokens[run_id] = visitor.token
 
-    def resume(self, visitor: Visitor, run_id: str | None, *, questions: int | None = None) -> None:
-        record = self.store.load(self.own(visitor, run_id).id)
+    def resume(
+        self,
+        visitor: Visitor,
+        run_id: str | None,
+        *,
+        questions: int | None = None,
+        prove: bool = False,
+        judging: dict[str, Any] | None = None,
+    ) -> None:
+        """`judging` is the tolerance that the visitor is reading it with, which becomes the run's own."""
+        record = with_tolerance(self.store.load(self.own(visitor, run_id).id), judging or {})
         if questions is not None:
             reopening.extend(record, questions)
+        more_s = reopening.time_to_prove(record) if prove else None
+        if prove and not more_s:
+            raise Refused("This run has nothing left that it could prove; reload the page to see its picks.")
         with self._submitting:
             if self.shared and visitor.name:
                 self.limits.check_queue(self.store, visitor.name, 1)
+                self.limits.check_budget(more_s)
                 self.limits.check_size(self.store, record, sizing.estimate(self.store, record))
-            lock = reopening.reopen(self.store, record.id, questions=questions, unattended=True)
+            lock = reopening.reopen(
+                self.store, record.id, questions=questions, more_s=more_s, judging=judging, unattended=True
+            )
             self._queued(visitor, record.id)
             lock.release()
         self.dispatcher.wake()

@@ -17,7 +17,7 @@ from components.visitors import Visitor
 from pipelines.errors import Refused
 from pipelines.plan import options
 from pipelines.record import ACTIVE, Record
-from pipelines.report import documents, figures, panels, tables
+from pipelines.report import documents, figures, format, panels, tables
 from pipelines.service import reopening, runs
 from pipelines.spec import JUDGING_OPTIONS
 from pipelines.store import examples
@@ -48,7 +48,8 @@ def _links(view: View, record: Record) -> str:
 def outline(record: Record) -> Any:
     """It changes when there is something new to compare, not with every step of progress."""
     results = [(each.status, bool(each.mmlu), bool(each.drift), bool(each.speed)) for each in record.results]
-    return record.id, record.status, record.finished, record.answered, results
+    rounds = sum(each.seconds is not None for each in record.rounds)
+    return record.id, record.status, record.finished, record.answered, rounds, results
 
 
 class CompareTab:
@@ -57,6 +58,7 @@ class CompareTab:
         self._drawings: dict[str, _Drawn] = {}
         self._drawing = threading.Lock()
         self._overview = html()
+        self._prove = gr.Button(visible=False, variant="primary")
         with gr.Row(visible=False) as self._controls:
             self._judging = {name: field(name, info=None, min_width=130) for name in JUDGING_OPTIONS}
             self.others = gr.Dropdown(
@@ -72,10 +74,11 @@ class CompareTab:
             self._plots += [gr.Plot(show_label=False, visible=False) for _ in range(_PLOTS - 1)]
         self._evidence = html()
         judging = list(self._judging.values())
-        self._optional = [self._controls, self._extending, *self._plots]
+        self._optional = [self._prove, self._controls, self._extending, *self._plots]
         self._texts = [self._overview, self._results, self._evidence]
         self.outputs = [*self._optional, *self._texts, self._not_applied, self._size, self.others, *judging]
         self.actions = [
+            self._prove.click(self._on_prove, view, None, **QUIET),
             gr.on([extend.click, self._size.submit], self._on_extend, [view, self._size], None, **QUIET),
             self.others.input(self._on_others, [view, self.others], None, **IN_ORDER),
             gr.on([each.input for each in judging], self._on_judging, [view, *judging], self._not_applied, **IN_ORDER),
@@ -85,8 +88,13 @@ class CompareTab:
     def _on_extend(self, view: View, size: str, request: gr.Request) -> None:
         visitor = self._access.gate.visitor(request)
         questions = reopening.sample_size(self._access.record(visitor, view.run), size)
-        self._access.resume(visitor, view.run, questions=questions)
+        self._access.resume(visitor, view.run, questions=questions, judging=view.judging)
         gr.Info("The new questions are queued. These results stay until they are answered.")
+
+    @explained
+    def _on_prove(self, view: View, request: gr.Request) -> None:
+        self._access.resume(self._access.gate.visitor(request), view.run, prove=True, judging=view.judging)
+        gr.Info("The proof is queued. These results stay until there are more.")
 
     @staticmethod
     def _on_others(view: View, others: list[str]) -> None:
@@ -143,9 +151,14 @@ class CompareTab:
         )
 
     def _extension(self, view: View, record: Record) -> Updates:
-        if record.recorded or record.status in ACTIVE or not (size := reopening.next_sample_size(record)):
-            return {}
-        updates: Updates = {self._extending: gr.update(visible=True)}
+        updates: Updates = {}
+        if record.recorded or record.status in ACTIVE:
+            return updates
+        if seconds := reopening.proof_s(record):
+            updates[self._prove] = gr.update(value=f"Prove it, in about {format.duration(seconds)}", visible=True)
+        if not (size := reopening.next_sample_size(record)):
+            return updates
+        updates[self._extending] = gr.update(visible=True)
         if view.changed("sample", (record.id, record.answered, size)):
             asked = f"{record.answered:,} of {record.data['questions'].available:,} are answered"
             updates[self._size] = gr.update(value=str(size), info=f"{asked}. Give a larger number, or all.")

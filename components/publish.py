@@ -11,7 +11,7 @@ from components.access import Access
 from components.view import IN_ORDER, QUIET, Updates, View, empty, explained, html
 from components.visitors import Visitor
 from pipelines.errors import Failed, Refused
-from pipelines.judge import verdicts
+from pipelines.judge import picks
 from pipelines.publish import card, card_plot, commit, provenance, push, remote
 from pipelines.publish.destination import Destination, Loss, WouldReplace, checked_token, repo_name
 from pipelines.record import Record
@@ -183,7 +183,7 @@ class PublishTab:
         names = [variant.name for variant in record.variants if variant.status == "done"] if record else []
         if not view.changed("publish", (view.run, names, record and record.finished, view.judging)):
             return {}
-        if not record or not (best := verdicts.featured(record)):
+        if not record or not (best := picks.featured(record)):
             advice = "A variant can be published once it has passed its checks and been measured."
             return {self._notice: empty("Nothing to publish yet", advice), self._body: gr.update(visible=False)}
         note = "This is the card that the example would get. It has no weights, so it can't be pushed."

@@ -59,7 +59,7 @@ def memory_bytes() -> int:
 
 
 @functools.cache
-def _physical_cores() -> int:
+def physical_cores() -> int:
     return int(psutil.cpu_count(logical=False) or 1)
 
 
@@ -69,7 +69,7 @@ def cores() -> int:
 
 
 def _all_cores() -> int:
-    count = _physical_cores()
+    count = physical_cores()
     if hasattr(os, "sched_getaffinity"):
         count = min(count, len(os.sched_getaffinity(0)))
     if quota := _container_limit("cpu.max"):

@@ -12,6 +12,8 @@ Status = Literal["queued", "running", "done", "failed", "cancelled", "interrupte
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 Mend = Literal["architecture", "config", "index", "tensors", "tokenizer"]
 Interval = tuple[float, float]
+Sample = Literal["mmlu", "cloze", "drift", "wer"]  # What a verdict can rest on, and a budget can enlarge.
+MMLU_NAMES = ("MMLU", "MMLU dev sample")  # Any other questions go by the name of their file.
 TIMED_IN_BF16 = "The baseline was timed in bf16."  # Stored among its notes; without it, a PyTorch baseline ran in fp32.
 
 
@@ -78,6 +80,13 @@ class Difference(BaseModel):
     p_value: float
 
 
+class Estimate(BaseModel):
+    """The change in accuracy, estimated from how near each answer came to flipping. It is no proof."""
+
+    delta: float
+    interval: Interval
+
+
 class Measured(BaseModel):
     ran_on: str
     hardware: str
@@ -99,6 +108,9 @@ class Mmlu(Measured):
     chosen: str  # One letter per question, in the sample's order,
     expected: str  # and the right ones.
     difference: Difference | None = None
+    sample: str | None = None  # The protocol without the size: a shorter sample is the start of a longer one.
+    log_likelihoods: list[list[float]] = []  # Of each option of each question; for cloze, per character.
+    estimate: Estimate | None = None
 
 
 class Drift(Measured):
@@ -110,6 +122,8 @@ class Drift(Measured):
     tokens: int
     source: str
     protocol: str
+    windows: int = 0
+    seconds: float = 0.0
 
 
 class Timing(BaseModel):
@@ -133,6 +147,7 @@ class Speed(Timing, Measured):
     bytes_per_token: int
     bandwidth_bytes_per_s: float
     lengths: list[Timing]
+    threads: int | None = None
 
 
 class PytorchRow(BaseModel):
@@ -174,6 +189,9 @@ class Speech(Measured):
     rtfx_range: Interval | None = None
     source: str
     protocol: str
+    sample: str | None = None  # As for questions.
+    clip_digests: list[str] = []  # Equal for equal transcripts, which they don't disclose.
+    seconds: float = 0.0
 
 
 class Check(BaseModel):
@@ -201,7 +219,7 @@ class Inventory(BaseModel):
 
 class Verdict(BaseModel):
     outcome: Literal["within", "worse", "undecided"]
-    basis: Literal["mmlu", "drift", "wer"]
+    basis: Sample
     text: str
     more_questions: int | None = None
 
@@ -225,9 +243,11 @@ class Result(BaseModel):
     layers: list[Layer] = []
     files: dict[str, str] = {}  # Name -> SHA-256, as checked.
     mmlu: Mmlu | None = None
+    cloze: Mmlu | None = None
     drift: Drift | None = None
     speed: Speed | None = None
     repetition: Repetition | None = None
+    reply: Turn | None = None  # To a prompt that every build is given.
     speech: Speech | None = None
     tasks: list[TaskScore] = []
     verdict: Verdict | None = None
@@ -254,6 +274,31 @@ class Recommendation(BaseModel):
     reason: str
 
 
+class Pick(BaseModel):
+    """The variant to ship on one backend."""
+
+    backend: str
+    variant: str
+    confidence: Literal["proven", "likely", "closest"]
+    reason: str
+
+
+class Gate(BaseModel):
+    """For a run whose exit status says whether every variant is proven within --max-loss."""
+
+    failing: dict[str, str] = {}  # Variant -> why.
+
+
+class Round(BaseModel):
+    """What a budget added to the request: one sample enlarged, for the baseline and these variants."""
+
+    sample: Sample
+    size: int  # In questions, windows or clips.
+    variants: list[str]
+    expected_s: float
+    seconds: float | None = None  # Once it is over.
+
+
 class Recorded(BaseModel):
     """Marks an example that ships with the product: results only."""
 
@@ -273,11 +318,16 @@ class Record(BaseModel):
     baseline: Result
     variants: list[Result]
     pytorch: list[PytorchRow] = []
+    float_onnx: Speed | None = None  # The fp32 export that the CPU variants were made from.
     recommendation: Recommendation | None = None
+    picks: list[Pick] = []
+    gate: Gate | None = None
     versions: dict[str, str]
     hardware: dict[str, Any]
     seeds: dict[str, int] = Field(default_factory=dict)
     earlier_samples: list[int] = []  # The sample's sizes before each extension, which are where it is sliced.
+    rounds: list[Round] = []
+    elapsed_s: float = 0.0  # Spent running, over all attempts.
     steps: list[Step] = []
     notes: list[str] = []
     recorded: Recorded | None = None
@@ -295,7 +345,18 @@ class Record(BaseModel):
     @property
     def answered(self) -> int:
         """The size of the sample that the results are on. It is behind `asked` until an extension is finished."""
-        return self.baseline.mmlu.questions if self.baseline.mmlu else 0
+        score = self.baseline.mmlu or self.baseline.cloze
+        return score.questions if score else 0
+
+    def sizes(self, sample: Sample, variant: str | None) -> list[int]:
+        """The sizes that a sample has been asked for at, in order, as far as a variant or the baseline goes."""
+        if sample in {"mmlu", "cloze"}:
+            first = [*self.earlier_samples, self.asked] if sample in self.spec.measure else []
+        else:
+            first = [self.spec.drift_windows if sample == "drift" else self.spec.clips]
+        rounds = [each for each in self.rounds if each.sample == sample]
+        reach = max([0, *first, *(each.size for each in rounds if not variant or variant in each.variants)])
+        return sorted(size for size in {*first, *(each.size for each in rounds)} if size <= reach)
 
     def stop(self, status: Status, reason: str | None) -> None:
         """End the run, leaving nothing in it that claims to be queued or running."""

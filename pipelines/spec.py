@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from pipelines import durations
 from pipelines.errors import Refused
 
 Backend = Literal["cpu", "cuda", "webgpu"]
@@ -115,6 +116,19 @@ class RunSpec(BaseModel):
         Field(ge=1),
         Option("build", "MMLU questions", "more give narrower intervals; MMLU has 14,042", "N|all", visitors=True),
     ] = DEFAULT_QUESTIONS
+    budget: Annotated[
+        float | None,  # Seconds.
+        Field(gt=0),
+        BeforeValidator(durations.parse),
+        Option(
+            "build",
+            "Time budget",
+            "it builds, then goes on measuring until the picks are proven or this is spent",
+            "TIME",
+            "10m",
+            visitors=True,
+        ),
+    ] = None
     fit: Annotated[
         int | None,
         Field(gt=0),
@@ -273,6 +287,10 @@ class RunSpec(BaseModel):
         if self.workflow and (self.precision or self.fit):
             raise ValueError("an imported workflow sets its own precision; leave out --precision and --fit")
         return self
+
+    @property
+    def asks_questions(self) -> bool:
+        return "mmlu" in self.measure or "cloze" in self.measure
 
     @classmethod
     def parse(cls, **options: Any) -> Self:

@@ -54,9 +54,9 @@ class Bench:
         runs.start(self.store, proposal, unattended=True).release()
         return proposal.record
 
-    def resume(self, run_id, executor=None, *, questions=None):
+    def resume(self, run_id, executor=None, **more):
         """The record, however the run ends."""
-        lock = reopening.reopen(self.store, run_id, questions=questions)
+        lock = reopening.reopen(self.store, run_id, **more)
         return runs.carry_out(self.store, run_id, lock, None, threading.Event(), executor=executor or InProcess())
 
     def run(self, model, **options):

@@ -14,9 +14,8 @@ from pipelines.cli import run_options, say, watching
 from pipelines.cli.viewing import print_records
 from pipelines.data import files
 from pipelines.errors import Refused
-from pipelines.judge import verdicts
 from pipelines.plan import imports, matrix
-from pipelines.record import Record
+from pipelines.record import Gate, Record
 from pipelines.report import previews, progress
 from pipelines.service import reopening, runs, sizing
 from pipelines.spec import RunSpec
@@ -39,10 +38,12 @@ def import_recipe(arguments: Namespace) -> int:
 
 def _run_specs(specs: list[RunSpec], arguments: Namespace) -> int:
     gated = any("max_loss" in spec.model_fields_set for spec in specs)
-    if gated and any("mmlu" not in spec.measure for spec in specs):
+    if gated and not all(spec.asks_questions for spec in specs):
         raise Refused("--max-loss needs a score to judge; keep mmlu in --measure.")
     store, token = Store(), get_token()
     proposals = [runs.propose(store, spec, token) for spec in specs]
+    for proposal in proposals:
+        proposal.record.gate = Gate() if gated else None
     if arguments.dry_run:
         _print_proposals(proposals, arguments.json)
     for proposal in proposals:
@@ -53,7 +54,7 @@ def _run_specs(specs: list[RunSpec], arguments: Namespace) -> int:
         say(note)
     records = _carry_out(store, [(proposal.record, runs.start(store, proposal)) for proposal in proposals], token)
     print_records(records, as_json=arguments.json)
-    return int(not all(record.status == "done" and (not gated or _within_tolerance(record)) for record in records))
+    return max(map(_exit_status, records))
 
 
 def _print_proposals(proposals: list[runs.Proposal], as_json: bool) -> None:
@@ -69,21 +70,22 @@ def _print_proposals(proposals: list[runs.Proposal], as_json: bool) -> None:
         print(json.dumps(described[0] if len(described) == 1 else described, indent=1))
 
 
-def _within_tolerance(record: Record) -> bool:
-    failing = verdicts.failing_the_gate(record)
+def _exit_status(record: Record) -> int:
+    failing = record.gate.failing if record.gate and record.status == "done" else {}
     for name, reason in failing.items():
         say(f"{name} fails --max-loss. {reason}")
-    return not failing
+    return int(record.status != "done" or bool(failing))
 
 
 def resume(arguments: Namespace) -> int:
     store = Store()
     run_id = store.resolve(arguments.run)
     questions = reopening.sample_size(store.load(run_id), arguments.questions) if arguments.questions else None
-    lock = reopening.reopen(store, run_id, questions=questions)
+    more_s = RunSpec.parse(model="any", budget=arguments.budget).budget
+    lock = reopening.reopen(store, run_id, questions=questions, more_s=more_s)
     records = _carry_out(store, [(store.load(run_id), lock)], get_token())
     print_records(records, as_json=arguments.json)
-    return int(records[0].status != "done")
+    return _exit_status(records[0])
 
 
 def _carry_out(store: Store, started: list[tuple[Record, FileLock]], token: str | None) -> list[Record]:

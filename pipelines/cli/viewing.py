@@ -32,13 +32,18 @@ def print_records(records: Sequence[Record], *, as_json: bool) -> None:
             say(problem)
         if not as_json:
             state = progress.line(record) if record.status == "running" else record.status
-            reason = [record.recommendation.reason] if record.recommendation else []
             print(
                 f"\n{record.id}  {record.source.name}  {state}\n\n{tables.summary(tables.entries([record])).text()}\n"
             )
             print(
                 "\n".join(
-                    [sentences.answer(record), *reason, "", *sentences.cautions(record), *sentences.protocol(record)]
+                    [
+                        sentences.answer(record),
+                        sentences.reason(record),
+                        "",
+                        *sentences.cautions(record),
+                        *sentences.protocol(record),
+                    ]
                 )
             )
 

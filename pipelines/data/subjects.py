@@ -1,5 +1,6 @@
 """MMLU's subjects and prompts, read from lm-eval's task files without importing it."""
 
+import copy
 import functools
 from importlib.util import find_spec
 from pathlib import Path
@@ -39,8 +40,13 @@ def introduction(subject: str) -> str:
     return _INTRODUCTION.format("" if subject == GENERAL else f" about {subject.replace('_', ' ')}")
 
 
+@functools.cache
+def _template() -> dict[str, Any]:
+    return dict(load_yaml(task_folder("default") / "_default_template_yaml"))
+
+
 def task_config(subject: str) -> dict[str, Any]:
-    config: dict[str, Any] = load_yaml(task_folder("default") / "_default_template_yaml")
+    config = copy.deepcopy(_template())
     if subject in mmlu():
         return config | {"task": mmlu()[subject]["task"], "description": mmlu()[subject]["description"]}
     # lm-eval reads the description as a template, so a user's subject goes in as a value.

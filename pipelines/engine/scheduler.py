@@ -95,7 +95,7 @@ class Scheduler:
                         if learnt.get(stage):
                             self.known = learnt
                             return
-            ready = list(held)
+            ready = self._by_urgency(list(held), missing)
             admitted = self._executor.admit([(stage, stage.estimate(self._costs)) for stage in ready])
             for index, worker in admitted.items():
                 self._launch(ready[index], worker, held.pop(ready[index]))
@@ -104,6 +104,13 @@ class Scheduler:
         finally:
             for lock in held.values():
                 lock.release()
+
+    def _by_urgency(self, ready: list[Stage[Any]], missing: list[Stage[Any]]) -> list[Stage[Any]]:
+        """First what others wait for, as it was wanted. Then the longest, so that no core idles while the last ends."""
+        awaited = {earlier for stage in missing for earlier in stage.inputs}
+        first = [stage for stage in ready if stage in awaited or stage.counts_as]
+        rest = [stage for stage in ready if stage not in first]
+        return first + sorted(rest, key=lambda stage: -self.steps[stage].estimate_s)
 
     def _launch(self, stage: Stage[Any], worker: Worker, lock: FileLock) -> None:
         facts = {earlier.key: self.known.facts[earlier.key] for earlier in stage.inputs}

@@ -1,6 +1,7 @@
 """Carrying out one run: `wanted` says what to do, the scheduler does it, and `view` keeps the record true."""
 
 import functools
+import math
 import threading
 import time
 import traceback
@@ -12,19 +13,24 @@ from pipelines.engine.run_log import RunLog
 from pipelines.engine.scheduler import Scheduler
 from pipelines.errors import Failed, Refused
 from pipelines.judge.view import view
-from pipelines.plan import tracks, wanted
-from pipelines.record import Record, Status, now
+from pipelines.plan import budget, tracks, wanted
+from pipelines.record import Record, Round, Status, now
 from pipelines.stages.costs import Costs
 from pipelines.stages.known import Known
 from pipelines.store import stage_cache
 from pipelines.store.database import Store, Unwritable, writing
 
 _SAVE_EVERY_S = 1.0
+_GRACE = 1.04  # A round that would end later than this share of the budget is given up.
 
 
 class _Stopped(Exception):  # noqa: N818
     def __init__(self, status: Status, reason: str) -> None:
         self.status, self.reason = status, reason
+
+
+class _OutOfTime(Exception):  # noqa: N818
+    pass
 
 
 class Supervisor:
@@ -51,6 +57,8 @@ class Supervisor:
         self._scheduler = Scheduler(store, record.id, executor, costs, self._log, token)
         self._viewed: Known | None = None
         self._saved_at = 0.0
+        self._began_at = time.monotonic() - record.elapsed_s
+        self._deadline_s = math.inf
 
     def run(self) -> Record:
         ending: tuple[Status, str] | None = None
@@ -70,6 +78,7 @@ class Supervisor:
         self._tidy()
         record = self._record
         record.steps, record.finished = list(self._scheduler.steps.values()), now()
+        record.elapsed_s = self._elapsed_s
         if ending:
             record.stop(*ending)
         for step in record.steps:
@@ -79,9 +88,40 @@ class Supervisor:
         self._on_change(record)
         return record
 
+    @property
+    def _elapsed_s(self) -> float:
+        return time.monotonic() - self._began_at
+
     def _carry_out(self) -> None:
         self._tidy()
         self._store.keep_reserve()
+        self._reach_goals()
+        budget_s, failures = self._here.spec.budget, self._scheduler.known.failures
+        while budget_s and (added := budget.next_round(self._record, budget_s - self._elapsed_s)):
+            self._deadline_s = _GRACE * budget_s
+            if not self._go_another_round(added) or self._scheduler.known.failures != failures:
+                return
+
+    def _go_another_round(self, added: Round) -> bool:
+        """As in an extension, the finished results stay in the record until their successors are finished too."""
+        finished, started_s = self._record, self._elapsed_s
+        rounds = [*finished.rounds, added]
+        self._here = self._here.model_copy(update={"rounds": rounds})
+        self._earlier = finished.model_copy(update={"status": "running", "error": None, "rounds": rounds})
+        self._viewed = None
+        try:
+            self._tick()
+            self._reach_goals()
+        except _OutOfTime:
+            self._record = finished
+            for step in self._scheduler.steps.values():
+                if step.status == "running":
+                    step.status = "cancelled"
+            return False
+        self._record.rounds[-1].seconds = self._elapsed_s - started_s
+        return True
+
+    def _reach_goals(self) -> None:
         self._scheduler.foresee(wanted.foreseen(self._here, Known()))
         self._scheduler.run(functools.partial(wanted.wanted, self._here), self._tick)
         self._scheduler.verify()
@@ -103,8 +143,10 @@ class Supervisor:
             raise _Stopped("interrupted", "It was interrupted; resume it to go on.")
         if self._store.cancel_requested(self._record.id):
             raise _Stopped("cancelled", "It was cancelled; resume it to go on.")
+        if self._elapsed_s > self._deadline_s:
+            raise _OutOfTime
         if (has_news or time.monotonic() - self._saved_at > _SAVE_EVERY_S) and self._record.status == "running":
-            self._record.steps = list(self._scheduler.steps.values())
+            self._record.steps, self._record.elapsed_s = list(self._scheduler.steps.values()), self._elapsed_s
             with suppress(Unwritable):  # A full disk is reported by the stage that meets it.
                 self._store.save(self._record)
             self._saved_at = time.monotonic()

@@ -60,6 +60,23 @@ def questions_to_decide(lost: int, gained: int, total: int, tolerance: float) ->
         size *= 1.05
         if size > _MOST_QUESTIONS:
             return None
-    more = max(1, math.ceil(size - total))
-    step: int = 10 ** max(0, len(str(more)) - 2)
-    return -(-more // step) * step
+    return _rounded_up(size - total)
+
+
+def questions_to_prove(lost: int, gained: int, total: int, delta: float, tolerance: float) -> int | None:
+    """About what size of sample would prove it within, if further answers flip as often, and change by `delta`."""
+    flips = max((lost + gained + 1) / (total + 2), abs(delta))
+    size = 1.05 * total
+    while size < _MOST_QUESTIONS:
+        more = size - total
+        if decide(lost + more * (flips - delta) / 2, gained + more * (flips + delta) / 2, size, tolerance) == "within":
+            return _rounded_up(size)
+        size *= 1.05
+    return None
+
+
+def _rounded_up(count: float) -> int:
+    """To two digits."""
+    whole = max(1, math.ceil(count))
+    step: int = 10 ** max(0, len(str(whole)) - 2)
+    return -(-whole // step) * step

@@ -1,25 +1,75 @@
-"""Whether each variant is good enough, and which one to ship."""
+"""Whether each variant is proven good enough, and which of the proven ones to recommend."""
 
-from pipelines.judge import statistics
+import math
+from collections import Counter
+
+from pipelines.judge import margins, statistics
 from pipelines.measure import intervals
-from pipelines.record import Difference, Interval, Mmlu, Recommendation, Record, Repetition, Result, Verdict
+from pipelines.record import (
+    Difference,
+    Interval,
+    Mmlu,
+    Recommendation,
+    Record,
+    Repetition,
+    Result,
+    Sample,
+    Speech,
+    Verdict,
+)
 
 _MORE_REPEATS = 0.15
 _LOOP_WORDS = 4
+_HABIT, _VARIED = 0.95, 0.8  # Shares of the questions.
+SCORES: tuple[Sample, ...] = ("mmlu", "cloze")
+
+
+def _are_paired(variant: Mmlu | Speech, baseline: Mmlu | Speech) -> bool:
+    """The variant's sample is the baseline's, or the start of it, and both were asked in the same way."""
+    if variant.protocol == baseline.protocol:
+        return True
+    ours, theirs = (each.questions if isinstance(each, Mmlu) else each.clips for each in (variant, baseline))
+    return bool(variant.sample) and variant.sample == baseline.sample and ours <= theirs
 
 
 def difference(variant: Mmlu | None, baseline: Mmlu | None) -> Difference | None:
-    """None unless both answered the same questions in the same way."""
-    if not variant or not baseline or variant.protocol != baseline.protocol:
+    if not variant or not baseline or not _are_paired(variant, baseline):
         return None
-    rows = list(zip(baseline.chosen, variant.chosen, baseline.expected, strict=True))
+    rows = list(zip(baseline.chosen, variant.chosen, baseline.expected, strict=False))
     lost = sum(before == right != after for before, after, right in rows)
     gained = sum(after == right != before for before, after, right in rows)
     return statistics.paired(lost, gained, len(rows))
 
 
 def at_chance(baseline: Mmlu | None) -> bool:
-    return baseline is not None and baseline.interval[0] <= baseline.chance
+    return baseline is not None and (baseline.interval[0] <= baseline.chance or only_letter(baseline) is not None)
+
+
+def only_letter(score: Mmlu) -> str | None:
+    """The letter that it gives nearly always, though the right answers vary."""
+    letter, count = Counter(score.chosen).most_common(1)[0]
+    is_habit = count >= max(_HABIT * score.questions, 10) and score.expected.count(letter) < _VARIED * score.questions
+    return letter if is_habit else None
+
+
+def score_of(result: Result, sample: Sample) -> Mmlu | None:
+    return result.cloze if sample == "cloze" else result.mmlu
+
+
+def score_title(result: Result, sample: Sample) -> str:
+    score = score_of(result, sample)
+    return f"{score.source if score else 'Score'}{' (cloze)' if sample == 'cloze' else ''}"
+
+
+def ranking(record: Record) -> Sample | None:
+    """The way of asking questions at which the baseline is above chance, letters first."""
+    scores = {sample: score_of(record.baseline, sample) for sample in SCORES}
+    return next((sample for sample, score in scores.items() if score and not at_chance(score)), None)
+
+
+def shown(record: Record) -> Sample:
+    """The score that stands for the run."""
+    return ranking(record) or ("mmlu" if record.baseline.mmlu else "cloze")
 
 
 def signed(value: float, interval: Interval | None) -> str:
@@ -30,21 +80,31 @@ def signed(value: float, interval: Interval | None) -> str:
 
 def wer_difference(variant: Result, baseline: Result) -> tuple[float, Interval | None] | None:
     after, before = variant.speech, baseline.speech
-    if not after or not before or after.protocol != before.protocol:
+    if not after or not before or not _are_paired(after, before):
         return None
-    more = [ours - theirs for ours, theirs in zip(after.clip_errors, before.clip_errors, strict=True)]
-    return after.wer - before.wer, intervals.ratio_interval(more, before.clip_words)
+    more = [ours - theirs for ours, theirs in zip(after.clip_errors, before.clip_errors, strict=False)]
+    words = before.clip_words[: after.clips]
+    return sum(more) / sum(words), intervals.ratio_interval(more, words)
 
 
-def on_questions(record: Record, variant: Result) -> Verdict | None:
-    score, points = variant.mmlu, record.spec.max_loss
+def _as_looked_at(record: Record, value: float, interval: Interval | None, count: int) -> Interval | None:
+    """A budget looks again and again, which the ordinary interval does not allow for."""
+    if not interval or not record.spec.budget:
+        return interval
+    half = (interval[1] - value) * intervals.widening(count)
+    return (value - half, value + half) if math.isfinite(half) else None
+
+
+def on_questions(record: Record, variant: Result, sample: Sample) -> Verdict | None:
+    score, points = score_of(variant, sample), record.spec.max_loss
     if not score or not score.difference:
         return None
     change = score.difference
     counts = (change.lost, change.gained, score.questions, points / 100)
     outcome, more = statistics.decide(*counts), None
     evidence = (
-        f"{score.source} changed by {signed(change.delta, change.interval)} points on {score.questions:,} questions"
+        f"{score_title(variant, sample)} changed by {signed(change.delta, change.interval)} points "
+        f"on {score.questions:,} questions"
     )
     if outcome == "within":
         text = f"Within tolerance: it loses less than {points:g} points. {evidence}."
@@ -57,7 +117,7 @@ def on_questions(record: Record, variant: Result) -> Verdict | None:
         else:
             outlook = f"About {more:,} more would settle it" + (f", but only {left:,} are left" if more > left else "")
         text = f"Undecided against a tolerance of {points:g} points. {evidence}. {outlook}."
-    return Verdict(outcome=outcome, basis="mmlu", text=text, more_questions=more)
+    return Verdict(outcome=outcome, basis=sample, text=text, more_questions=more)
 
 
 def _against(interval: Interval | None, limit: float) -> tuple[statistics.Outcome, str]:
@@ -71,8 +131,9 @@ def _against(interval: Interval | None, limit: float) -> tuple[statistics.Outcom
 def on_drift(record: Record, variant: Result) -> Verdict | None:
     if not (drift := variant.drift):
         return None
-    outcome, words = _against(drift.kl_interval, record.spec.max_drift)
-    span = " ({:.2g} to {:.2g})".format(*drift.kl_interval) if drift.kl_interval else ""
+    interval = _as_looked_at(record, drift.kl, drift.kl_interval, drift.windows)
+    outcome, words = _against(interval, record.spec.max_drift)
+    span = f" ({max(0.0, interval[0]):.2g} to {interval[1]:.2g})" if interval else ""
     text = f"{words}: it drifts by KL {drift.kl:.2g}{span}, against a limit of {record.spec.max_drift:g}."
     if outcome == "undecided":
         text += " More drift windows would settle it."
@@ -80,8 +141,9 @@ def on_drift(record: Record, variant: Result) -> Verdict | None:
 
 
 def on_speech(record: Record, variant: Result) -> Verdict | None:
-    if not (change := wer_difference(variant, record.baseline)):
+    if not variant.speech or not (change := wer_difference(variant, record.baseline)):
         return None
+    change = change[0], _as_looked_at(record, *change, variant.speech.clips)
     outcome, words = _against(change[1], record.spec.max_loss / 100)
     text = (
         f"{words}: word error rate changed by {signed(*change)} points, against a tolerance of "
@@ -95,8 +157,11 @@ def on_speech(record: Record, variant: Result) -> Verdict | None:
 def verdict(record: Record, variant: Result) -> Verdict | None:
     if variant.mmlu and record.baseline.mmlu and not variant.mmlu.difference:
         return None  # They answered different samples, and drift is no stand-in for the score that was asked for.
-    by_questions, by_drift = on_questions(record, variant), on_drift(record, variant)
-    if by_questions and at_chance(record.baseline.mmlu):
+    by_drift = on_drift(record, variant)
+    # Where letters can't rank and drift can, a cloze score that joins them later doesn't reopen the case.
+    sample = "mmlu" if variant.mmlu and (by_drift or not variant.cloze) else shown(record)
+    by_questions = on_questions(record, variant, sample)
+    if by_questions and at_chance(score_of(record.baseline, sample)):
         if by_drift and by_questions.outcome != "worse":
             return by_drift
         by_questions.text += " The baseline is at chance, so this says little about quality."
@@ -107,7 +172,8 @@ def failing_the_gate(record: Record) -> dict[str, str]:
     """Variant -> why it is not proven within --max-loss. An undecided one fails too, and drift has no say."""
     failing = {}
     for variant in record.variants:
-        found = on_questions(record, variant) or on_speech(record, variant)
+        sample = shown(record) if variant.cloze else "mmlu"
+        found = on_questions(record, variant, sample) or on_speech(record, variant)
         if not found or found.outcome != "within":
             failing[variant.name] = found.text if found else "It has no score."
     return failing
@@ -153,24 +219,17 @@ def _recommend(record: Record) -> Recommendation | None:
     )
 
 
-def featured(record: Record) -> Result | None:
-    """The recommended variant, or else the one that the user's preference would pick among those not ruled out."""
-    done = [variant for variant in record.variants if variant.status == "done"]
-    if record.recommendation and record.recommendation.variant:
-        return next(variant for variant in done if variant.name == record.recommendation.variant)
-    hopeful = [variant for variant in done if not variant.verdict or variant.verdict.outcome != "worse"] or done
-    if record.spec.prefer == "fastest":
-        return max(hopeful, key=lambda variant: rate(variant) or 0, default=None)
-    return min(hopeful, key=lambda variant: variant.size_bytes or 0, default=None)
-
-
 def judge(record: Record) -> None:
     """Fill in everything that compares a variant with the baseline."""
     baseline = record.baseline
     for variant in record.variants:
-        if variant.mmlu and not variant.mmlu.difference:
-            variant.mmlu.difference = difference(variant.mmlu, baseline.mmlu)
+        for ours, theirs in ((variant.mmlu, baseline.mmlu), (variant.cloze, baseline.cloze)):
+            if ours and theirs and not ours.difference and _are_paired(ours, theirs):
+                ours.difference = difference(ours, theirs)
+                ours.estimate = margins.estimate(margins.of(ours), margins.of(theirs))
         if variant.repetition and baseline.repetition:
             variant.repetition.worse_than_baseline = repeats_more(variant.repetition, baseline.repetition)
         variant.verdict = verdict(record, variant) if variant.status == "done" else None
     record.recommendation = _recommend(record)
+    if record.gate:
+        record.gate.failing = failing_the_gate(record)

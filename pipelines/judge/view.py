@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pipelines.judge import verdicts
+from pipelines.judge import picks, verdicts
 from pipelines.record import Record, Result
 from pipelines.stages.base import stage_path
 from pipelines.stages.known import Known
@@ -34,7 +34,7 @@ def view(earlier: Record, plan: Plan, known: Known, home: str) -> Record:
         record.pytorch = earlier.pytorch or record.pytorch
     if is_over:
         _end(record, fresh)
-    verdicts.judge(record)
+    judge(record)
     return record
 
 
@@ -44,8 +44,13 @@ def with_tolerance(record: Record, judging: dict[str, Any]) -> Record:
         return record
     record = record.model_copy(deep=True)
     record.spec = record.spec.model_copy(update=judging)
-    verdicts.judge(record)
+    judge(record)
     return record
+
+
+def judge(record: Record) -> None:
+    verdicts.judge(record)
+    record.picks = picks.choose(record)
 
 
 def _result(asked: Result, track: Track, known: Known, record: Record) -> Result:
@@ -57,7 +62,7 @@ def _result(asked: Result, track: Track, known: Known, record: Record) -> Result
             break
         if fact := known.get(stage):
             stage.enter(fact.result, result, record)
-    if measured := result.mmlu or result.speech or result.drift or result.speed:
+    if measured := result.mmlu or result.cloze or result.speech or result.drift or result.speed:
         result.ran_on = measured.ran_on
     if problem := track.problem(known):
         result.status, result.error = "failed", problem

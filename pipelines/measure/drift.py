@@ -1,6 +1,8 @@
 """How far a build's next-token distribution is from the source's. The source's side waits on disk."""
 
 import json
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +14,17 @@ from pipelines.runtime.decoder import Decoder, Logits, log_softmax
 from pipelines.runtime.model_folder import ModelFolder
 
 WINDOW = 512
+_ROWS = 2  # So few stay in the processor's cache from one step to the next.
 
 
-def _scores(decoder: Decoder, window: list[int]) -> tuple[Logits, float]:
-    """Log-probabilities for the second half of `window`, and the mean loss on its real tokens."""
+def _scores(decoder: Decoder, window: list[int]) -> Iterator[tuple[slice, Logits, float]]:
+    """The second half of `window`, a few positions at a time: log-probabilities, and their part of the mean loss."""
     half = len(window) // 2
-    scores = log_softmax(decoder.logits(window[:-1], half))
-    return scores, -float(scores[np.arange(half), window[-half:]].mean())
+    logits, real = decoder.logits(window[:-1], half), window[-half:]
+    for start in range(0, half, _ROWS):
+        rows = slice(start, start + _ROWS)
+        scores = log_softmax(logits[rows])
+        yield rows, scores, -float(scores[np.arange(len(scores)), real[rows]].sum()) / half
 
 
 def reference(model: ModelFolder, text: str, count: int, output: Path) -> dict[str, Any]:
@@ -26,39 +32,42 @@ def reference(model: ModelFolder, text: str, count: int, output: Path) -> dict[s
 
     decoder = model.decoder(lean=True)
     found = windows(model.tokenizer(), text, count, min(WINDOW, decoder.context_length))
-    losses = []
+    losses, started = [], time.perf_counter()
     for index, window in enumerate(found):
-        scores, loss = _scores(decoder, window)
         # Half precision is finest near zero, where the likely tokens are: it adds less than 1e-6 to a KL.
-        np.save(output / f"{index}.npy", np.maximum(scores, -6e4).astype(np.float16))
-        losses.append(loss)
+        parts = [(np.maximum(scores, -6e4).astype(np.float16), loss) for _, scores, loss in _scores(decoder, window)]
+        np.save(output / f"{index}.npy", np.concatenate([scores for scores, _ in parts]))
+        losses.append(sum(loss for _, loss in parts))
         progress.reach((index + 1) / len(found))
     (output / "windows.json").write_text(json.dumps({"windows": found, "losses": losses}))
     perplexity = float(np.exp(np.mean(losses)))
     figures = {"kl": 0.0, "top1": 1.0, "perplexity": perplexity, "perplexity_ratio": 1.0}
-    return figures | _labels(decoder, found)
+    return figures | _labels(decoder, found, started)
 
 
-def _labels(decoder: Decoder, found: list[list[int]]) -> dict[str, Any]:
+def _labels(decoder: Decoder, found: list[list[int]], started: float) -> dict[str, Any]:
     tokens = sum(len(window) // 2 for window in found)
-    return decoder.stamp | {"tokens": tokens}
+    return decoder.stamp | {"tokens": tokens, "windows": len(found), "seconds": time.perf_counter() - started}
 
 
 def against(model: ModelFolder, folder: Path) -> dict[str, Any]:
     """`folder` holds what `reference` wrote."""
     saved = json.loads((folder / "windows.json").read_text())
     decoder = model.decoder()
-    kls, agreements, losses = [], [], []
+    kls, agreements, losses = np.zeros((3, len(saved["windows"])))
+    started = time.perf_counter()
     for index, window in enumerate(saved["windows"]):
-        expected = log_softmax(np.load(folder / f"{index}.npy"))
-        scores, loss = _scores(decoder, window)
-        kls.append(max(0.0, float((np.exp(expected) * (expected - scores)).sum(-1).mean())))
-        best = expected[np.arange(len(scores)), scores.argmax(-1)]
-        agreements.append(float((best == expected.max(-1)).mean()))
-        losses.append(loss)
+        theirs = np.load(folder / f"{index}.npy")
+        for rows, scores, loss in _scores(decoder, window):
+            expected = log_softmax(theirs[rows].astype(np.float32))
+            kls[index] += (np.exp(expected) * (expected - scores)).sum() / len(theirs)
+            best = expected[np.arange(len(scores)), scores.argmax(-1)]
+            agreements[index] += (best == expected.max(-1)).sum() / len(theirs)
+            losses[index] += loss
         progress.reach((index + 1) / len(saved["windows"]))
-    interval = intervals.mean_interval(kls)
-    return _labels(decoder, saved["windows"]) | {
+    kls = np.maximum(kls, 0.0)
+    interval = intervals.mean_interval(kls.tolist())
+    return _labels(decoder, saved["windows"], started) | {
         "kl": float(np.mean(kls)),
         "kl_interval": interval and (max(0.0, interval[0]), interval[1]),
         "top1": float(np.mean(agreements)),

@@ -10,6 +10,7 @@ from pipelines.record import Interval
 
 ALPHA = 0.05
 Z = NormalDist().inv_cdf(1 - ALPHA / 2)
+_PRIOR_PRECISION = 0.5  # Suits samples of about ten to a thousand.
 
 
 def wilson(correct: int, total: int) -> Interval:
@@ -26,6 +27,23 @@ def mean_interval(values: Sequence[float]) -> Interval | None:
 
     half = stdtrit(len(values) - 1, 1 - ALPHA / 2) * np.std(values, ddof=1) / math.sqrt(len(values))
     return float(np.mean(values) - half), float(np.mean(values) + half)
+
+
+def widening(count: int) -> float:
+    """How much wider Student's interval must be to hold at every size of a growing sample at once.
+
+    It is the confidence sequence of Wang and Ramdas, "Anytime-valid t-tests" (2025), with a Gaussian mixture.
+    """
+    from scipy.special import stdtrit
+
+    if count < 2:
+        return math.inf
+    total = count + _PRIOR_PRECISION
+    root = (ALPHA**2 * _PRIOR_PRECISION / total) ** (1 / count)
+    if root * total <= _PRIOR_PRECISION:
+        return math.inf
+    radius = math.sqrt(total * (1 - root) / (root * total - _PRIOR_PRECISION))  # In standard deviations.
+    return float(radius * math.sqrt(count - 1) / stdtrit(count - 1, 1 - ALPHA / 2))
 
 
 def ratio_interval(numerators: Sequence[int], denominators: Sequence[int]) -> Interval | None:

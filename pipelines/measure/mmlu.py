@@ -2,13 +2,13 @@
 
 import logging
 from collections import defaultdict
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
 import datasets
-import numpy as np
 import pyarrow as pa
 from lm_eval.api.task import ConfigurableTask
 
@@ -22,62 +22,81 @@ from pipelines.runtime.model_folder import ModelFolder
 _BATCH = 256  # Questions whose prompts and tokens are in memory at once.
 
 
+@dataclass(frozen=True)
+class Asking:
+    shots: int = 0
+    chat_template: bool = False
+    cloze: bool = False  # Each answer's own text is scored, per character, and the other answers are not shown.
+
+
 def open_scorer(
-    model: ModelFolder, source: ModelFolder, answers: Path, *, parallel: bool
-) -> tuple[Scorer, dict[str, Any]]:
-    """A scorer with the source's tokenizer, and what it runs on."""
-    decoder = model.decoder(parallel=parallel)
-    kept = Answers(answers / f"{decoder.stamp['ran_on']}.sqlite")
-    return Scorer(decoder, source.tokenizer(), kept, source.stop_tokens()), decoder.stamp
+    model: ModelFolder,
+    source: ModelFolder,
+    answers: Path,
+    *,
+    parallel: bool = False,
+    quick: bool = False,
+    lean: bool = False,
+) -> Scorer:
+    """With the source's tokenizer."""
+    decoder = model.decoder(parallel=parallel, quick=quick, lean=lean)
+    kept = Answers(answers / f"{decoder.stamp['ran_on']}{'-rounded' if decoder.is_rounded else ''}.sqlite")
+    return Scorer(decoder, source.tokenizer(), kept, source.stop_tokens())
 
 
-def _task(subject: str, examples: list[Question], asked: list[Question], shots: int) -> Any:
+def _task(subject: str, examples: list[Question], asked: list[Question], asking: Asking) -> Any:
     def table(questions: list[Question]) -> Any:
         # Without a fingerprint, datasets makes one by pickling, and imports torch to do so.
         rows = pa.Table.from_pylist([question._asdict() for question in questions])
         return datasets.Dataset(rows, fingerprint="questions")
 
     config = subjects.task_config(subject)
-    if any(len(question.choices) != 4 for question in examples + asked):
+    if asking.cloze:  # As in lm-eval's mmlu_continuation.
+        config["description"] = config["description"].replace("multiple choice ", "", 1)
+        config["doc_to_text"] = lambda doc: f"Question: {doc['question'].strip()}\nAnswer:"
+        config["doc_to_choice"] = lambda doc: doc["choices"]
+    elif any(len(question.choices) != 4 for question in examples + asked):
         config["doc_to_text"] = lambda doc: Question(**doc).lettered()
         config["doc_to_choice"] = lambda doc: list(ascii_uppercase[: len(doc["choices"])])
     splits = {"test": table(asked), "dev": table(examples or asked)}
-    return ConfigurableTask(config=config | {"num_fewshot": shots, "custom_dataset": lambda **_: splits})
+    return ConfigurableTask(config=config | {"num_fewshot": asking.shots, "custom_dataset": lambda **_: splits})
 
 
-def ask(model: Any, questions: QuestionSet, asked: list[Question], shots: int, chat_template: bool) -> list[int]:
-    """The choice that any lm-eval `model` makes for each of `asked`."""
+def ask(model: Any, questions: QuestionSet, asked: list[Question], asking: Asking) -> list[list[float]]:
+    """The log-likelihood that any lm-eval `model` gives each option of each of `asked`."""
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
     by_subject = defaultdict(list)
     for index, question in enumerate(asked):
         by_subject[question.subject].append(index)
-    chosen = [0] * len(asked)
+    found: list[list[float]] = [[] for _ in asked]
     waiting: list[tuple[int, list[Any]]] = []
 
     def score() -> None:
         scores = iter(model.loglikelihood([request for _, group in waiting for request in group], disable_tqdm=True))
-        for index, group in waiting:
-            chosen[index] = int(np.argmax([next(scores)[0] for _ in group]))
+        for index, _ in waiting:
+            lengths = [max(1, len(choice)) if asking.cloze else 1 for choice in asked[index].choices]
+            found[index] = [next(scores)[0] / length for length in lengths]
         waiting.clear()
 
-    chat = {"apply_chat_template": chat_template, "chat_template": model.apply_chat_template if chat_template else None}
+    is_chat = asking.chat_template
+    chat = {"apply_chat_template": is_chat, "chat_template": model.apply_chat_template if is_chat else None}
     for subject, indices in by_subject.items():
         examples = [question for question in questions.dev if question.subject == subject]
-        task = _task(subject, examples, [asked[index] for index in indices], shots)
+        task = _task(subject, examples, [asked[index] for index in indices], asking)
         for index, doc in zip(indices, task.test_docs(), strict=True):
-            context = task.fewshot_context(doc, num_fewshot=shots, fewshot_as_multiturn=chat_template, **chat)
+            context = task.fewshot_context(doc, num_fewshot=asking.shots, fewshot_as_multiturn=is_chat, **chat)
             waiting.append((index, task.construct_requests(doc=doc, ctx=context, **chat)))
             if len(waiting) == _BATCH:
                 score()
     score()
-    return chosen
+    return found
 
 
 def ask_with_progress(
-    scorer: Scorer, questions: QuestionSet, asked: list[Question], shots: int, chat_template: bool
-) -> list[int]:
-    answered = count(1)
-    scorer.on_answer = lambda: progress.reach(min(1.0, next(answered) / len(asked)))
-    chosen = ask(scorer, questions, asked, shots, chat_template)
+    scorer: Scorer, questions: QuestionSet, asked: list[Question], asking: Asking
+) -> list[list[float]]:
+    answered, passes = count(1), sum(len(question.choices) if asking.cloze else 1 for question in asked)
+    scorer.on_answer = lambda: progress.reach(min(1.0, next(answered) / passes))
+    scores = ask(scorer, questions, asked, asking)
     print(f"Scored {len(asked)} questions with {scorer.computed} new passes through the model.")
-    return chosen
+    return scores

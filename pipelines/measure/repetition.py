@@ -13,7 +13,6 @@ PROMPTS = (
     "Now say it again for a five-year-old.",
     "Thanks. Suggest three things to do on a rainy day.",
 )
-_REPLY_TOKENS = 96
 
 
 def describe(prompt: str, reply: str) -> Turn:
@@ -27,14 +26,14 @@ def describe(prompt: str, reply: str) -> Turn:
     )
 
 
-def converse(build: ModelFolder, source: ModelFolder) -> Repetition:
+def converse(build: ModelFolder, source: ModelFolder, turn_count: int, reply_tokens: int) -> Repetition:
     model, tokenizer = build.generator(), source.tokenizer()
     messages, turns = [], []
-    for prompt in PROMPTS:
+    for prompt in PROMPTS[:turn_count]:
         messages.append({"role": "user", "content": prompt})
-        tokens = chat_tokens(tokenizer, messages)[-(model.context_length - _REPLY_TOKENS) :]
-        reply = tokenizer.decode(list(model.generate(tokens, _REPLY_TOKENS)), skip_special_tokens=True)
+        tokens = chat_tokens(tokenizer, messages)[-(model.context_length - reply_tokens) :]
+        reply = tokenizer.decode(list(model.generate(tokens, reply_tokens)), skip_special_tokens=True)
         messages.append({"role": "assistant", "content": reply})
         turns.append(describe(prompt, reply))
-        progress.reach(len(turns) / len(PROMPTS))
+        progress.reach(len(turns) / turn_count)
     return Repetition.model_validate(model.stamp | {"turns": turns})

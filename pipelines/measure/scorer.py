@@ -16,6 +16,7 @@ from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 
 from pipelines.measure.answers import Answers
 from pipelines.runtime.decoder import Decoder, log_softmax
+from pipelines.runtime.tokenizer import chat_text
 
 Tokens = tuple[int, ...]
 _ROLLING_WINDOW = 2048
@@ -30,7 +31,7 @@ class Scorer(TemplateLM):  # type: ignore[misc]
     ) -> None:
         super().__init__()
         self.tokenizer = tokenizer
-        self.max_length = decoder.context_length
+        self.max_length, self.stamp, self.is_rounded = decoder.context_length, decoder.stamp, decoder.is_rounded
         self.seconds = 0.0  # Spent on the answers given so far, whenever they were computed.
         self.computed = 0
         self.on_answer: Callable[[], None] = lambda: None
@@ -60,10 +61,10 @@ class Scorer(TemplateLM):  # type: ignore[misc]
     def apply_chat_template(self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True) -> str:
         options = {"add_generation_prompt": add_generation_prompt, "continue_final_message": not add_generation_prompt}
         try:
-            return str(self.tokenizer.apply_chat_template(chat_history, tokenize=False, **options))
+            return chat_text(self.tokenizer, chat_history, **options)
         except jinja2.TemplateError:  # Some templates refuse a system message.
             turns = [turn for turn in chat_history if turn["role"] != "system"]
-            return str(self.tokenizer.apply_chat_template(turns, tokenize=False, **options))
+            return chat_text(self.tokenizer, turns, **options)
 
     def _remembered(self, request: Any, compute: Callable[[], Any], lanes: int = 1) -> tuple[Any, float, bool]:
         """The answer, its share of the wall time, and whether it is new."""

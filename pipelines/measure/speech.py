@@ -10,6 +10,7 @@ import jiwer
 import soundfile
 
 from pipelines import progress
+from pipelines.digests import fingerprint
 from pipelines.measure import intervals, speed
 from pipelines.runtime.whisper import open_transcriber
 
@@ -61,6 +62,8 @@ def transcribe(
         "clips": len(clips),
         "clip_errors": errors,
         "clip_words": words,
+        "clip_digests": [fingerprint(text)[:8] for text in heard],
+        "seconds": durations[0],
         "audio_s": audio_s,
         "rtfx": None if untimed else audio_s / median(durations),
         "rtfx_range": None if untimed else (audio_s / max(durations), audio_s / min(durations)),

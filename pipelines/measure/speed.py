@@ -100,6 +100,8 @@ def _measure(
     timings, samples = list[Timing](), {}
     for length in lengths:
         timing, samples[length] = _timing(model, length, warm_up=not timings)
+        if timing.noisy and not timings:  # The headline rests on this one, so it gets a second chance.
+            timing, samples[length] = _timing(model, length, warm_up=False)
         timings.append(timing)
         progress.reach(len(timings) / len(lengths))
     (output / "samples.json").write_text(json.dumps(samples))
@@ -107,6 +109,7 @@ def _measure(
     figures = {
         "generated_tokens": GENERATED,
         "repeats": len(samples[lengths[0]]),
+        "threads": machine.cores() if model.stamp["ran_on"] == "cpu" else None,
         "load_s": load_s,
         "peak_memory_bytes": peak,
         "device_memory_bytes": _device_memory_bytes() if model.stamp["ran_on"] == "cuda" else None,

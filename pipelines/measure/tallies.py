@@ -32,8 +32,9 @@ def _score(chosen: str, expected: str) -> dict[str, Any]:
     }
 
 
-def count(asked: list[Question], chosen: list[int]) -> dict[str, Any]:
-    """The fields of `Mmlu` that follow from the answers."""
+def count(asked: list[Question], scores: list[list[float]]) -> dict[str, Any]:
+    """The fields of `Mmlu` that follow from the options' log-likelihoods."""
+    chosen = [options.index(max(options)) for options in scores]
     marks = [
         (question.subject, Tally(questions=1, correct=int(choice == question.answer)))
         for question, choice in zip(asked, chosen, strict=True)
@@ -41,6 +42,7 @@ def count(asked: list[Question], chosen: list[int]) -> dict[str, Any]:
     letters = "".join(ascii_uppercase[choice] for choice in chosen)
     return _score(letters, "".join(ascii_uppercase[question.answer] for question in asked)) | {
         "chance": sum(1 / len(question.choices) for question in asked) / len(asked),
+        "log_likelihoods": [[round(score, 4) for score in options] for options in scores],
         "subjects": _summed(marks),
         "categories": _summed((subjects.category(subject), tally) for subject, tally in marks),
     }
@@ -51,6 +53,7 @@ def join(first: Mmlu, second: Mmlu) -> Mmlu:
     lucky = first.chance * first.questions + second.chance * second.questions
     sums = {
         "chance": lucky / (first.questions + second.questions),
+        "log_likelihoods": first.log_likelihoods + second.log_likelihoods,
         "seconds": first.seconds + second.seconds,
         "subjects": _summed([*first.subjects.items(), *second.subjects.items()]),
         "categories": _summed([*first.categories.items(), *second.categories.items()]),

@@ -10,7 +10,7 @@ from olive.passes.onnx.mobius_model_builder import MobiusBuilder
 
 from pipelines.models import layout
 from pipelines.passes import handlers
-from pipelines.passes.repairs import gemma4_config, stop_tokens
+from pipelines.passes.repairs import gemma4_config, stop_tokens, threads
 from pipelines.quant import matrices
 from pipelines.runtime.package import Package, WeightFile
 
@@ -69,4 +69,5 @@ class PressMobiusBuilder(MobiusBuilder):  # type: ignore[misc]
             if (source / name).is_file():
                 shutil.copyfile(source / name, output / name)
         stop_tokens.complete(source, output, trust_remote_code=remote)
+        threads.use_all_cores(output)
         return handlers.handler(output)

@@ -9,7 +9,7 @@ from unittest.mock import patch
 from olive.passes.onnx.model_builder import ModelBuilder
 
 from pipelines.passes import handlers
-from pipelines.passes.repairs import stop_tokens
+from pipelines.passes.repairs import stop_tokens, threads
 from pipelines.quant import matrices
 from pipelines.runtime.package import Package, WeightFile
 
@@ -53,6 +53,7 @@ class PressModelBuilder(ModelBuilder):  # type: ignore[misc]
                 stack.enter_context(patch.object(builder, name, type(name, (CacheWidth, LayerAttention, base), {})))
             output = super()._run_for_config(model, config, output_model_path)
         stop_tokens.complete(Path(model.model_name_or_path), Path(output_model_path), trust_remote_code=remote)
+        threads.use_all_cores(Path(output_model_path))
         return _tied(Path(output_model_path)) if tie_afterwards else output
 
     @staticmethod

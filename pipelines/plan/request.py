@@ -104,5 +104,5 @@ def _needed(spec: RunSpec, origin: Source, *, calibrated: bool) -> list[str]:
         return ["audio"] if spec.measure else []
     if spec.audio:
         raise Refused(f"--audio is for Whisper, and {origin.name} is a language model; leave it out.")
-    uses = {"questions": "mmlu" in spec.measure, "drift": "drift" in spec.measure, "calibration": calibrated}
+    uses = {"questions": spec.asks_questions, "drift": "drift" in spec.measure, "calibration": calibrated}
     return [role for role, is_used in uses.items() if is_used]

@@ -16,6 +16,7 @@ from pipelines.stages.checks import CheckArtifact, CheckExport, CheckOnItsOwn, P
 from pipelines.stages.costs import Weights, table_size
 from pipelines.stages.fetch import Fetch
 from pipelines.stages.measures import Subject
+from pipelines.stages.measures.speed import TimeFloatExport
 from pipelines.stages.sources import Examine, FitsFp16, Mend, Merge
 from pipelines.stages.tracks import Plan, Track
 
@@ -26,13 +27,29 @@ Proof = CheckExport | CheckOnItsOwn | None
 def plan(record: Record) -> Plan:
     planner = _Planner(record)
     on_baseline = [*filter(None, [planner.examined]), *measures.stages_for(planner.baseline)]
+    variants = [planner.variant(result) for result in record.variants]
     return Plan(
         Track(planner.origin, [], [stage for stage in on_baseline if not stage.optional]),
-        [planner.variant(result) for result in record.variants],
-        [stage for stage in on_baseline if stage.optional],
+        variants,
+        [stage for stage in on_baseline if stage.optional] + _float_timing(record, variants),
         record.hardware,
         record.versions,
     )
+
+
+def _float_timing(record: Record, variants: list[Track]) -> list[Stage[Any]]:
+    """If there is an fp32 export that no variant is, and half of the memory holds it."""
+    is_timed_anyway = any(result.name == "cpu-fp32" for result in record.variants)
+    if "speed" not in record.spec.measure or record.source.task != "text" or is_timed_anyway:
+        return []
+    for result, track in zip(record.variants, variants, strict=True):
+        proof = track.checks[0]
+        if result.backend == "cpu" and isinstance(proof, CheckExport) and isinstance(proof.model, Build):
+            weights = proof.model.weights
+            is_fp32 = proof.model.passes[0][1].get("precision", "fp32") == "fp32"
+            if is_fp32 and 3 * weights.size_bytes < record.hardware["memory_bytes"]:
+                return [TimeFloatExport.of(proof, record)]
+    return []
 
 
 class _Planner:

@@ -6,12 +6,14 @@ from typing import Any
 
 import yaml
 
+from pipelines.judge import verdicts
 from pipelines.plan import presets
 from pipelines.publish import provenance, snippets
 from pipelines.record import Record, Result
 from pipelines.report import sentences, tables, templates
 
 PLOT = "olive-press.svg"
+_MMLU_QUESTIONS = 14_042
 
 
 def shown(record: Record, variants: Sequence[Result]) -> list[tables.Entry]:
@@ -22,11 +24,14 @@ def shown(record: Record, variants: Sequence[Result]) -> list[tables.Entry]:
 
 def _index(record: Record, variant: Result) -> dict[str, Any] | None:
     """Under `model-index` only: `.eval_results` feeds leaderboards, where a sample's score would mislead."""
-    if score := variant.mmlu:
+    sample = verdicts.ranking(record)  # A score at chance would say nothing of the model.
+    if sample and (score := verdicts.score_of(variant, sample)):
+        available = record.data["questions"].available
         name = (
-            f"{score.source} ({score.shots}-shot, {score.questions} of {record.data['questions'].available} questions)"
+            f"{verdicts.score_title(variant, sample)} ({score.shots}-shot, {score.questions} of {available} questions)"
         )
-        kind = "cais/mmlu" if score.source.startswith("MMLU") else "custom"
+        is_whole_copy = (score.source, available) == ("MMLU", _MMLU_QUESTIONS)
+        kind = "cais/mmlu" if not record.spec.mmlu or is_whole_copy else "custom"
         dataset = {"name": name, "type": kind, "args": {"num_few_shot": score.shots, "questions": score.questions}}
         task, metric = "text-generation", {"type": "accuracy", "value": round(100 * score.accuracy, 2)}
     elif speech := variant.speech:

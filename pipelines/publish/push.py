@@ -65,7 +65,7 @@ def contents(record: Record, variants: Sequence[Result], repo: str) -> dict[str,
             title += f"-{variant.name}"
         files[prefix + _FOUNDRY] = json.dumps({"Name": title}).encode()
     evidence = examples.portable(record)
-    evidence.steps, evidence.error, evidence.recommendation = [], None, None
+    evidence.steps, evidence.picks, evidence.error, evidence.recommendation = [], [], None, None
     evidence.variants = [
         variant for variant in evidence.variants if variant.name in {chosen.name for chosen in variants}
     ]

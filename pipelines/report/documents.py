@@ -20,6 +20,10 @@ _COLUMNS = {
     "speed": "decode_tokens_per_s prefill_tokens_per_s time_to_first_token_s peak_memory_bytes noisy hardware",
     "speech": "wer interval rtfx",
     "verdict": "outcome",
+    "mmlu.estimate": "delta interval",
+    "cloze": "questions correct accuracy interval",
+    "cloze.difference": "delta interval",
+    "cloze.estimate": "delta interval",
 }
 
 
@@ -45,7 +49,7 @@ def _inert(value: Any) -> Any:
 
 def as_csv(records: Sequence[Record]) -> str:
     rows = [
-        {"run": e.record.id, "model": e.record.source.name, "build": e.label} | _flat(e.result)
+        {"run": e.record.id, "model": e.record.source.name, "build": e.label} | _flat(e.result) | {"pick": e.confidence}
         for e in tables.entries(records)
     ]
     text = io.StringIO()
@@ -60,6 +64,7 @@ def as_markdown(records: Sequence[Record]) -> str:
         "report.md",
         model=first.source.name,
         answer=sentences.answer(first),
+        reason=sentences.reason(first),
         summary=tables.summary(rows),
         notes=tables.mismatches(rows) + notes,
         details=tables.details(rows),

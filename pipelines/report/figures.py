@@ -22,6 +22,7 @@ _BUILD_SYMBOLS = ("diamond", "circle", "square", "triangle-up", "cross", "triang
 _BUILD_PATTERNS = ("", "/", ".", "x", "-", "\\", "|", "+")
 _HEIGHT, _LEGEND_LINE = 340, 20
 _LONGEST_RUN_NAME = 22
+_PICKED = {"proven": "Ship", "likely": "Likely:", "closest": "Closest:"}
 Estimate = tuple[float, Interval | None]
 Value = Estimate | None
 Rows = Sequence[Entry]
@@ -138,12 +139,12 @@ def _rule(figure: go.Figure, x: float, text: str) -> None:
 
 
 def _score(entry: Entry) -> Value:
-    score = entry.result.mmlu
+    score = entry.score
     return _points(score.accuracy, score.interval) if score else None
 
 
 def _change(entry: Entry) -> Value:
-    score = entry.result.mmlu
+    score = entry.score
     return _points(score.difference.delta, score.difference.interval) if score and score.difference else None
 
 
@@ -182,7 +183,7 @@ def quality_axis(rows: Rows) -> tuple[str, Callable[[Entry], Value], bool]:
     baselines = [entry.record.baseline for entry in rows]
     if any(baseline.speech for baseline in baselines):
         return "Word error rate, % (lower is better)", _wer, False
-    ranks = any(baseline.mmlu and not verdicts.at_chance(baseline.mmlu) for baseline in baselines)
+    ranks = any(verdicts.ranking(entry.record) for entry in rows)
     if ranks or not any(baseline.drift for baseline in baselines):
         return f"{tables.score_name(rows)}, % (higher is better)", _score, True
     return "Drift, KL in nats (lower is better)", _drift, False
@@ -219,10 +220,9 @@ def frontier(rows: Rows) -> go.Figure | None:
             marker=_marker(entry, max(8, 38 * ((entry.result.size_bytes or 1) / largest) ** 0.5)),
             error_y=_errors([value], colour(entry)),
         )
-        pick = entry.record.recommendation
-        if pick and pick.variant == entry.result.name:
-            arrow = {"ax": -45, "ay": 35, "arrowcolor": _INK, "standoff": 10}
-            figure.add_annotation(x=x, y=value[0], text=f"<b>Ship {_legend_name(entry)}</b>", **arrow)
+        if entry.confidence:
+            text = f"<b>{_PICKED[entry.confidence]} {_legend_name(entry)}</b>"
+            figure.add_annotation(x=x, y=value[0], text=text, ax=-45, ay=35, arrowcolor=_INK, standoff=10)
     # Up is better, whichever way the figure runs.
     return figure.update_xaxes(rangemode="tozero").update_yaxes(autorange=True if higher else "reversed")
 
@@ -231,7 +231,7 @@ def scores(rows: Rows) -> go.Figure | None:
     name = tables.score_name(rows)
     figure = _by_build(rows, f"{name}, with 95% intervals", "Correct, % (higher is better)", _score)
     if figure:
-        _rule(figure, 100 * next(e.result.mmlu.chance for e in rows if e.result.mmlu), "chance")
+        _rule(figure, 100 * next(entry.score.chance for entry in rows if entry.score), "chance")
     return figure or _by_build(
         rows, "Word error rate, with 95% intervals", "Errors, % of words (lower is better)", _wer
     )
@@ -298,7 +298,7 @@ def decode_by_length(rows: Rows) -> go.Figure | None:
 def categories(rows: Rows) -> go.Figure | None:
     figure = _figure("Categories, with 95% intervals", "", "Correct, % (higher is better)", legend=True, height=400)
     for entry in rows:
-        tallies = entry.result.mmlu.categories if entry.result.mmlu else {}
+        tallies = entry.score.categories if entry.score else {}
         if tallies:
             values = [
                 _points(t.correct / t.questions, intervals.wilson(t.correct, t.questions)) for t in tallies.values()

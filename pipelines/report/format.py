@@ -1,8 +1,10 @@
 """Numbers as people read them."""
 
+from pipelines import durations
 from pipelines.record import Interval
 
 NONE = "–"
+duration = durations.in_words
 
 
 def size(count: float | None) -> str:
@@ -13,14 +15,6 @@ def size(count: float | None) -> str:
     if count >= 1e7:
         return f"{count / 1e6:.0f} MB"
     return f"{count / 1e6:.1f} MB"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    if seconds < 5400:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.1f} h"
 
 
 def rate(value: float) -> str:

@@ -1,10 +1,11 @@
 """The HTML that the page and the offline report share."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-from pipelines.judge import verdicts
-from pipelines.record import Record
-from pipelines.report import sentences, tables, templates
+from pipelines.judge import picks
+from pipelines.record import Pick, Record, Result, Turn
+from pipelines.report import claims, sentences, tables, templates
 from pipelines.report.tables import Table
 
 
@@ -22,17 +23,30 @@ def _machine(record: Record) -> str:
     return ", ".join([str(hardware.get("cpu")), f"{hardware.get('cores')} cores", *hardware.get("gpus", [])])
 
 
+def _reply(result: Result) -> Turn | None:
+    return result.repetition.turns[0] if result.repetition else result.reply
+
+
+def _shown(record: Record, pick: Pick) -> dict[str, Any]:
+    variant = picks.variant_of(record, pick)
+    return pick.model_dump() | {
+        "heading": sentences.heading(record, pick),
+        "savings": claims.savings(record, variant),
+        "costs": claims.costs(record, variant),
+        "before": _reply(record.baseline),
+        "after": _reply(variant),
+    }
+
+
 def overview(records: Sequence[Record]) -> str:
     """The first run's answer."""
     first = records[0]
-    variant = verdicts.featured(first)
     return templates.render(
         "overview.html",
         record=first,
         machine=_machine(first),
         answer=sentences.answer(first),
-        claims=sentences.claims(first, variant) if variant else [],
-        reason=sentences.reason(first),
+        picks=[_shown(first, pick) for pick in picks.of(first)],
     )
 
 

@@ -33,7 +33,10 @@ def remaining_s(record: Record) -> float:
 
 
 def outlook(record: Record) -> str:
-    return f"about {format.duration(remaining_s(record))} left"
+    needed_s = remaining_s(record)
+    if record.spec.budget and (allowed_s := record.spec.budget - record.elapsed_s) > needed_s:
+        return f"at most {format.duration(allowed_s)} left"
+    return f"about {format.duration(needed_s)} left"
 
 
 def line(record: Record) -> str:

@@ -1,180 +1,125 @@
-"""What a record says, in sentences: the answer, its claims, the cautions and the protocol."""
+"""What a record says, in sentences: the answer, the cautions and the protocol."""
 
-from typing import NamedTuple
-
-from pipelines.judge import verdicts
-from pipelines.record import TIMED_IN_BF16, Interval, Record, Result
-from pipelines.report import format
+from pipelines.judge import findings, picks, verdicts
+from pipelines.record import TIMED_IN_BF16, Pick, Record, Result
+from pipelines.report import claims
 
 BASELINE = "baseline"
-
-
-class Claim(NamedTuple):
-    """How a variant compares with the baseline."""
-
-    figure: str
-    detail: str  # What it is a figure of.
-    is_sampled: bool = False  # Then the figure misleads without the interval in its detail.
-
-    def __str__(self) -> str:
-        return f"{self.figure} ({self.detail})" if self.is_sampled else self.figure
 
 
 def label(record: Record, result: Result) -> str:
     return BASELINE if result is record.baseline else result.name
 
 
-def same_machine(first: Result, second: Result) -> bool:
-    timings = [result.speed or result.speech for result in (first, second)]
-    return len({(timing.ran_on, timing.hardware) if timing else None for timing in timings}) == 1
+def heading(record: Record, pick: Pick) -> str:
+    if pick.confidence == "proven":
+        return f"Ship {pick.variant}"
+    if pick.confidence == "likely":
+        return f"{pick.variant} is the likely pick"
+    variant = picks.variant_of(record, pick)
+    if findings.against(record, variant):
+        return f"Nothing meets the tolerance; {pick.variant} comes closest"
+    return f"Too early to say; {pick.variant} comes closest" if variant.verdict else f"{pick.variant} passed its checks"
 
 
-def _peer(baseline: Result) -> str:
-    """What speeds are compared with. A checkpoint is seldom timed in the precision that it is stored in."""
-    if baseline.backend != "pytorch":
-        return "the baseline"
-    return f"eager {'bf16' if TIMED_IN_BF16 in baseline.notes else 'fp32'} PyTorch"
-
-
-def _interval(interval: Interval) -> str:
-    low, high = interval
-    return f"95% interval {format.points(low)} to {format.points(high)}"
-
-
-def _size_claim(variant: Result, baseline: Result) -> Claim | None:
-    ours, theirs = variant.size_bytes, baseline.size_bytes
-    if not ours or not theirs:
-        return None
-    figure = format.times(theirs / ours, "smaller", "larger", "the same size")
-    return Claim(figure, f"{format.size(ours)} against the {baseline.precision} source's {format.size(theirs)}")
-
-
-def _speed_claim(variant: Result, baseline: Result) -> Claim | None:
-    ours, theirs = verdicts.rate(variant), verdicts.rate(baseline)
-    if not ours or not theirs or not same_machine(variant, baseline):
-        return None
-    unit = "tokens/s" if variant.speed else "RTFx"
-    detail = f"{format.rate(ours)} {unit} against {format.rate(theirs)} for {_peer(baseline)}"
-    if any(result.speed and result.speed.noisy for result in (variant, baseline)):
-        detail += " (noisy)"
-    return Claim(format.times(ours / theirs, "faster", "slower", "as fast"), detail)
-
-
-def _drift_claim(variant: Result, baseline: Result) -> Claim | None:
-    questions_can_rank = variant.mmlu and not verdicts.at_chance(baseline.mmlu)
-    if not variant.drift or questions_can_rank:
-        return None
-    agreement = variant.drift.top1
-    if agreement < 1:
-        agreement = min(agreement, 0.99)  # Never rounded up to perfect.
-    detail = f"how often it picks the source's next token; drift is KL {variant.drift.kl:.2g}"
-    return Claim(f"{agreement:.0%} agreement", detail)
-
-
-def _score_claim(variant: Result, baseline: Result) -> Claim | None:
-    score = variant.mmlu
-    if not score or not score.difference:
-        return None
-    name = "MMLU" if score.source.startswith("MMLU") else "score"
-    questions = "dev questions" if "dev" in score.source.split() else "questions"
-    detail = f"{_interval(score.difference.interval)}, on {score.questions:,} {questions}"
-    if verdicts.at_chance(baseline.mmlu):
-        detail += ", where the source is at chance"
-    return Claim(f"{name} {format.points(score.difference.delta)} points", detail, is_sampled=True)
-
-
-def _speech_claim(variant: Result, baseline: Result) -> Claim | None:
-    difference = verdicts.wer_difference(variant, baseline)
-    if not difference:
-        return None
-    change, interval = difference
-    detail = _interval(interval) if interval else "one clip"
-    return Claim(f"word errors {format.points(change)} points", detail, is_sampled=True)
-
-
-def claims(record: Record, variant: Result) -> list[Claim]:
-    makers = (_size_claim, _speed_claim, _drift_claim, _score_claim, _speech_claim)
-    made = [make(variant, record.baseline) for make in makers]
-    return [claim for claim in made if claim]
+def _headline(record: Record, pick: Pick) -> str:
+    variant = picks.variant_of(record, pick)
+    facts = ", ".join(map(str, claims.savings(record, variant) + claims.costs(record, variant)))
+    return f"{heading(record, pick)}: {facts}."
 
 
 def answer(record: Record) -> str:
-    """The run in one sentence."""
-    variant = verdicts.featured(record)
-    if not variant:
-        if record.status in {"queued", "running"}:
-            return "No variant has finished yet."
-        return record.error or "Only the baseline was measured."
-    facts = ", ".join(map(str, claims(record, variant)))
-    if record.recommendation and record.recommendation.variant:
-        return f"Ship {variant.name}: {facts}."
-    if variant.verdict:
-        state = "is measurably worse" if variant.verdict.outcome == "worse" else "is not yet proven"
-        return f"No winner yet. {variant.name} {state}: {facts}."
-    return f"{variant.name} passed its checks: {facts}."
+    """The run in a sentence for each backend."""
+    if chosen := picks.of(record):
+        return " ".join(_headline(record, pick) for pick in chosen)
+    if record.status in {"queued", "running"}:
+        return "No variant has finished yet."
+    return record.error or "Only the baseline was measured."
 
 
 def reason(record: Record) -> str:
     """Why that is the answer."""
-    recommendation, variant = record.recommendation, verdicts.featured(record)
-    if recommendation and recommendation.variant:
-        return recommendation.reason
-    parts = [recommendation.reason] if recommendation else []
-    if variant and variant.verdict:
-        parts.append(f"{variant.name}: {variant.verdict.text}")
-    return " ".join(parts)
+    return " ".join(pick.reason for pick in picks.of(record))
+
+
+def _about_chance(record: Record) -> list[str]:
+    baseline, found = record.baseline, []
+    for sample in verdicts.SCORES:
+        score = verdicts.score_of(baseline, sample)
+        if not score or not verdicts.at_chance(score):
+            continue
+        why = f"The baseline's {100 * score.accuracy:.1f}% can't be told from chance ({100 * score.chance:.0f}%)"
+        if letter := verdicts.only_letter(score):
+            why = f"The baseline answers {letter} to {score.chosen.count(letter):,} of {score.questions:,} questions"
+        if baseline.drift:
+            remedy = "go by drift"
+        elif ranking := verdicts.ranking(record):
+            remedy = f"go by {verdicts.score_title(baseline, ranking)}"
+        else:
+            remedy = "measure drift" if baseline.cloze else "measure drift or cloze"
+        found.append(f"{why}, so {verdicts.score_title(baseline, sample)} can't rank the variants; {remedy}.")
+    return found
+
+
+def _about_answers(record: Record, variant: Result) -> list[str]:
+    found = []
+    for sample in verdicts.SCORES:
+        ours, theirs = verdicts.score_of(variant, sample), verdicts.score_of(record.baseline, sample)
+        if not ours or not theirs:
+            continue
+        if (letter := verdicts.only_letter(ours)) and not verdicts.only_letter(theirs):
+            found.append(f"it answers {letter} to {ours.chosen.count(letter):,} of {ours.questions:,} questions.")
+        if ours.questions < theirs.questions and ours.difference:
+            found.append(
+                f"it got only the first {ours.questions:,} of the baseline's {theirs.questions:,} questions, "
+                "so compare its change, which is paired, and not its score."
+            )
+    if variant.speech and record.baseline.speech and variant.speech.clips < record.baseline.speech.clips:
+        found.append(f"it heard only the first {variant.speech.clips:,} clips, so compare its change and not its rate.")
+    return found
 
 
 def cautions(record: Record) -> list[str]:
     """What a reader must know before trusting the figures."""
-    found, score = [], record.baseline.mmlu
-    if score and verdicts.at_chance(score):
-        found.append(
-            f"The baseline's {100 * score.accuracy:.1f}% can't be told from chance "
-            f"({100 * score.chance:.0f}%) on these questions, "
-            f"so {score.source} can't rank the variants; go by drift."
-        )
+    found = _about_chance(record)
     for result in record.results:
-        name = label(record, result)
-        found += [f"{name}: {note}" for note in result.notes]
+        lines = [note for note in result.notes if note != TIMED_IN_BF16]  # Every speed-up names its peer.
+        if result is not record.baseline:
+            lines += _about_answers(record, result)
         if result.speed and result.speed.noisy:
-            found.append(f"{name}: its timing was noisy; the repeats disagreed, or other programs were busy.")
+            lines.append("its timing was noisy; the repeats disagreed, or other programs were busy.")
         if result.repetition and result.repetition.worse_than_baseline:
-            found.append(f"{name}: it repeats itself more than the baseline does in conversation.")
-        if verdicts.rate(result) and verdicts.rate(record.baseline) and not same_machine(result, record.baseline):
-            found.append(f"{name}: it was timed on other hardware than the baseline, so their speeds are not compared.")
-    return found + _faster_pytorch(record) + record.notes
-
-
-def _faster_pytorch(record: Record) -> list[str]:
-    plain = verdicts.rate(record.baseline)
-    timed = [(row.speed.decode_tokens_per_s, row.name) for row in record.pytorch if row.speed]
-    fastest, name = max(timed, default=(0.0, ""))
-    if not plain or fastest <= plain:
-        return []
-    return [
-        f"Speed-ups are over {_peer(record.baseline)}, at {format.rate(plain)} tokens/s. "
-        f"{name}, is faster: {format.rate(fastest)} tokens/s."
-    ]
+            lines.append("it repeats itself more than the baseline does in conversation.")
+        if (
+            verdicts.rate(result)
+            and verdicts.rate(record.baseline)
+            and not claims.same_machine(result, record.baseline)
+        ):
+            lines.append("it was timed on other hardware than the baseline, so their speeds are not compared.")
+        found += [f"{label(record, result)}: {line}" for line in lines]
+    return found + record.notes
 
 
 def protocol(record: Record) -> list[str]:
     """How the figures were taken."""
     found = []
-    if score := next((result.mmlu for result in record.results if result.mmlu), None):
-        template = "with" if score.chat_template else "without"
-        found.append(
-            f"{score.source}: {score.questions:,} of {record.data['questions'].available:,} questions (seed "
-            f"{record.spec.seed}), "
-            f"{score.shots}-shot, {template} the chat template, through lm-eval. Every build got the same questions."
-        )
+    for sample in verdicts.SCORES:
+        if scores := [score for result in record.results if (score := verdicts.score_of(result, sample))]:
+            score, is_alike = scores[0], len({each.questions for each in scores}) == 1
+            way = "each answer's text scored per character" if sample == "cloze" else "lettered"
+            template = "with" if score.chat_template else "without"
+            found.append(
+                f"{score.source}, {way}: {score.questions:,} of {record.data['questions'].available:,} questions (seed "
+                f"{record.spec.seed}), {score.shots}-shot, {template} the chat template, "
+                f"through lm-eval. Every build got the same questions{'' if is_alike else ', as far as it went'}."
+            )
     if drift := next((result.drift for result in record.results if result.drift), None):
         found.append(f"Drift: mean KL divergence from the baseline over {drift.tokens:,} tokens of {drift.source}.")
     if speed := next((result.speed for result in record.results if result.speed), None):
         places = sorted({result.speed.hardware for result in record.results if result.speed})
         found.append(
             f"Speed: greedy, {speed.prompt_tokens} prompt and {speed.generated_tokens} generated tokens, the median of "
-            f"3 or more repeats, on {' and '.join(places)}. Speed-ups are over {_peer(record.baseline)}."
+            f"3 or more repeats, on {' and '.join(places)}. Speed-ups are over {claims.peer(record).name}."
         )
     if speech := next((result.speech for result in record.results if result.speech), None):
         found.append(

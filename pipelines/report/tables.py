@@ -4,12 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from pipelines.data.questions import Question
-from pipelines.judge import verdicts
-from pipelines.record import Record, Result, Speed, Tally
+from pipelines.judge import findings, picks, verdicts
+from pipelines.record import Mmlu, Record, Result, Sample, Speed, Tally
 from pipelines.report import format, sentences, templates, terminal
 
 T = TypeVar("T")
 _OUTCOMES = {"within": "within tolerance", "worse": "measurably worse", "undecided": "undecided"}
+_PICKS = {"proven": "the pick", "likely": "the likely pick", "closest": "the closest"}
+_FAULTS = dict.fromkeys(("mmlu", "cloze", "wer"), "seems to lose too much")
+_FAULTS |= {"drift": "drifts too far", "repetition": "repeats itself"}
 
 
 class Table(NamedTuple):
@@ -46,6 +49,17 @@ class Entry(NamedTuple):
     @property
     def is_baseline(self) -> bool:
         return self.result is self.record.baseline
+
+    @property
+    def confidence(self) -> str | None:
+        """If it is a pick."""
+        chosen = [] if self.is_baseline else picks.of(self.record)
+        return next((pick.confidence for pick in chosen if pick.variant == self.result.name), None)
+
+    @property
+    def score(self) -> Mmlu | None:
+        """Lettered or cloze, whichever stands for its run."""
+        return verdicts.score_of(self.result, verdicts.shown(self.record))
 
 
 Column = list[str | None]  # A cell for each entry.
@@ -94,7 +108,7 @@ def _table(title: str, rows: Sequence[Entry], columns: dict[str, Column]) -> Tab
 
 
 def score_name(rows: Sequence[Entry]) -> str:
-    names = {entry.result.mmlu.source for entry in rows if entry.result.mmlu}
+    names = {verdicts.score_title(entry.result, verdicts.shown(entry.record)) for entry in rows if entry.score}
     return names.pop() if len(names) == 1 else "Score"
 
 
@@ -102,13 +116,26 @@ def _state(entry: Entry) -> str | None:
     result = entry.result
     if result.status != "done":
         return result.status
-    if result.verdict:
-        return _OUTCOMES[result.verdict.outcome]
-    return None if entry.is_baseline else "passed its checks"
+    if entry.is_baseline:
+        return None
+    state = _OUTCOMES[result.verdict.outcome] if result.verdict else "passed its checks"
+    if result.verdict and result.verdict.outcome != "worse":
+        state += "".join(f", but {_FAULTS[finding.topic]}" for finding in findings.against(entry.record, result)[:1])
+    return f"{state}; {_PICKS[entry.confidence]}" if entry.confidence and result.verdict else state
+
+
+def _accuracy(entry: Entry) -> str | None:
+    score, whole = entry.score, entry._replace(result=entry.record.baseline).score
+    if not score:
+        return None
+    text = format.percent(score.accuracy, score.interval)
+    if whole and verdicts.at_chance(whole):
+        text += ", at chance" if entry.is_baseline else ""
+    return f"{text}, first {score.questions:,}" if whole and score.questions < whole.questions else text
 
 
 def _score_change(entry: Entry) -> str | None:
-    change = entry.result.mmlu.difference if entry.result.mmlu else None
+    change = entry.score.difference if entry.score else None
     return verdicts.signed(change.delta, change.interval) if change else None
 
 
@@ -123,13 +150,12 @@ def _marked(figure: str, speed: Speed) -> str:
 
 def summary(rows: Sequence[Entry]) -> Table:
     results = [entry.result for entry in rows]
-    scores = [result.mmlu for result in results]
     speeches = [result.speech for result in results]
     speeds = [result.speed for result in results]
     columns: dict[str, Column] = {
         "Verdict": [_state(entry) for entry in rows],
         "Size": [format.size(result.size_bytes) for result in results],
-        f"{score_name(rows)} %": _column(scores, lambda score: format.percent(score.accuracy, score.interval)),
+        f"{score_name(rows)} %": [_accuracy(entry) for entry in rows],
         "Change, points": [_score_change(entry) for entry in rows],
         "WER %": _column(speeches, lambda speech: format.percent(speech.wer, speech.interval)),
         "WER change, points": [_wer_change(entry) for entry in rows],
@@ -142,14 +168,23 @@ def summary(rows: Sequence[Entry]) -> Table:
     return _table("Results", rows, columns)
 
 
+def _other_score(entry: Entry, sample: Sample) -> str | None:
+    score = verdicts.score_of(entry.result, sample)
+    return format.percent(score.accuracy, score.interval) if score and score is not entry.score else None
+
+
 def quality(rows: Sequence[Entry]) -> Table:
     results = [entry.result for entry in rows]
-    changes = [result.mmlu.difference if result.mmlu else None for result in results]
+    changes = [entry.score.difference if entry.score else None for entry in rows]
+    estimates = [entry.score.estimate if entry.score else None for entry in rows]
     drifts = [result.drift for result in results]
     columns: dict[str, Column] = {
+        "Estimated change": _column(estimates, lambda change: verdicts.signed(change.delta, change.interval)),
         "Lost / gained": _column(changes, lambda change: f"{change.lost} / {change.gained}"),
         "Flips": _column(changes, lambda change: f"{change.flips:.1%}"),
         "McNemar p": _column(changes, lambda change: f"{change.p_value:.2g}"),
+        "Lettered %": [_other_score(entry, "mmlu") for entry in rows],
+        "Cloze %": [_other_score(entry, "cloze") for entry in rows],
         "Top-1 agreement": _column(drifts, lambda drift: f"{drift.top1:.1%}"),
         "Perplexity ratio": _column(drifts, lambda drift: f"{drift.perplexity_ratio:.3f}"),
         "Verdict": [result.error or (result.verdict.text if result.verdict else None) for result in results],
@@ -174,6 +209,8 @@ def speed(rows: Sequence[Entry]) -> Table:
     lines = [[entry.label, *_speed_cells(entry.record, entry.result.speed)] for entry in rows if entry.result.speed]
     records = {entry.record.id: entry.record for entry in rows}
     for record in records.values():
+        if record.float_onnx:
+            lines.append(["The fp32 export", *_speed_cells(record, record.float_onnx)])
         for row in record.pytorch:
             if row.speed:
                 lines.append([row.name, *_speed_cells(record, row.speed)])
@@ -204,8 +241,8 @@ def _tally(tally: Tally | None) -> str:
 
 
 def subjects(rows: Sequence[Entry]) -> Table:
-    labels = [entry.label for entry in rows if entry.result.mmlu]
-    columns = [entry.result.mmlu.subjects for entry in rows if entry.result.mmlu]
+    labels = [entry.label for entry in rows if entry.score]
+    columns = [entry.score.subjects for entry in rows if entry.score]
     names = sorted({name for column in columns for name in column})
     lines = [[name.replace("_", " "), *(_tally(column.get(name)) for column in columns)] for name in names]
     return Table("Subjects: correct / asked", ["Subject", *labels], lines)
@@ -231,13 +268,13 @@ def conversations(rows: Sequence[Entry]) -> Table:
 
 def flips(record: Record, questions: Sequence[Question], limit: int = 300) -> Table:
     """The questions that a variant lost or gained."""
-    lines, before = [], record.baseline.mmlu
+    lines, sample = [], verdicts.shown(record)
+    before = verdicts.score_of(record.baseline, sample)
     for variant in record.variants:
-        if not (before and variant.mmlu and variant.mmlu.difference and len(questions) >= before.questions):
+        after = verdicts.score_of(variant, sample)
+        if not (before and after and after.difference and len(questions) >= before.questions):
             continue
-        for question, old, new, right in zip(
-            questions, before.chosen, variant.mmlu.chosen, before.expected, strict=False
-        ):
+        for question, old, new, right in zip(questions, before.chosen, after.chosen, before.expected, strict=False):
             if (old == right) != (new == right):
                 answers = [f"{letter}. {question.choices[ord(letter) - ord('A')]}" for letter in (old, new)]
                 subject = question.subject.replace("_", " ")
@@ -257,13 +294,14 @@ def same_task(entry: Entry, other: Entry) -> bool:
 
 def mismatches(rows: Sequence[Entry]) -> list[str]:
     """Why figures from different runs may not be comparable."""
-    results, found = [entry.result for entry in rows], []
+    baselines = [entry._replace(result=entry.record.baseline) for entry in rows]  # A variant may have gone less far.
+    results, found = [entry.result for entry in baselines], []
     if apart := dict.fromkeys(entry.run_name for entry in rows if not same_task(entry, rows[0])):
         found.append(
             "A language model and a speech model can't be compared: a higher score is better, and a higher word error "
             f"rate is worse. The plots leave out {' and '.join(apart)}."
         )
-    if len({result.mmlu.protocol for result in results if result.mmlu}) > 1:
+    if len({entry.score.protocol for entry in baselines if entry.score}) > 1:
         found.append(
             "These runs asked different questions, or asked them differently, so their scores are not comparable."
         )
@@ -271,7 +309,7 @@ def mismatches(rows: Sequence[Entry]) -> list[str]:
         found.append("Drift is measured from each run's own baseline on its own text, and these differ.")
     if len({result.speech.protocol for result in results if result.speech}) > 1:
         found.append("These runs heard different clips, so their word error rates are not comparable.")
-    timings = [result.speed or result.speech for result in results]
+    timings = [entry.result.speed or entry.result.speech for entry in rows]
     places = {timing.hardware for timing in timings if timing}
     if len({entry.record.id for entry in rows}) > 1 and len(places) > 1:
         found.append(f"These runs were timed on different hardware ({'; '.join(sorted(places))}).")

@@ -18,6 +18,7 @@ class Decoder(ABC):
 
     context_length: int
     parameters = 0  # Known for a PyTorch model.
+    is_rounded = False  # Its logits are near its model's, not equal to them.
     stamp: dict[str, str]  # ran_on and hardware
 
     def __init__(self, folder: Path) -> None:

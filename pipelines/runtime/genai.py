@@ -30,9 +30,10 @@ class GenaiModel:
         settings = og.Config(str(folder))
         if provider.name == "cpu":
             settings.clear_providers()
-            # By default the runtime takes half of the hardware threads, assuming that they come in pairs.
-            threads = {"session_options": {"intra_op_num_threads": machine.cores()}}
-            settings.overlay(json.dumps({"model": dict.fromkeys(layout.graph_files(self.config), threads)}))
+            is_as_shipped = self.config["model"]["decoder"].get("session_options", {}).get("intra_op_num_threads") == 0
+            if not is_as_shipped or machine.cores() != machine.physical_cores():
+                threads = {"session_options": {"intra_op_num_threads": machine.cores()}}
+                settings.overlay(json.dumps({"model": dict.fromkeys(layout.graph_files(self.config), threads)}))
         elif provider.name == "webgpu":
             _register_webgpu()
         self.model = og.Model(settings)

@@ -14,9 +14,14 @@ class ModelFolder:
     scratch: Path
     trust_remote_code: bool = False
 
-    def decoder(self, *, parallel: bool = False, lean: bool = False) -> Decoder:
+    def decoder(self, *, parallel: bool = False, lean: bool = False, quick: bool = False) -> Decoder:
         return models.open_decoder(
-            self.folder, self.scratch, trust_remote_code=self.trust_remote_code, parallel=parallel, lean=lean
+            self.folder,
+            self.scratch,
+            trust_remote_code=self.trust_remote_code,
+            parallel=parallel,
+            lean=lean,
+            quick=quick,
         )
 
     def generator(self) -> models.Generator:

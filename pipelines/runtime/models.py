@@ -16,7 +16,13 @@ class Generator(Protocol):
 
 
 def open_decoder(
-    folder: Path, scratch: Path, *, trust_remote_code: bool = False, parallel: bool = False, lean: bool = False
+    folder: Path,
+    scratch: Path,
+    *,
+    trust_remote_code: bool = False,
+    parallel: bool = False,
+    lean: bool = False,
+    quick: bool = False,
 ) -> Decoder:
     if is_onnx(folder):
         from pipelines.runtime.onnx_decoder import OnnxDecoder
@@ -25,7 +31,7 @@ def open_decoder(
         return OnnxDecoder(widen.runnable(folder, provider, scratch), provider, parallel=parallel)
     from pipelines.runtime.torch_decoder import TorchDecoder
 
-    return TorchDecoder(folder, trust_remote_code=trust_remote_code, lean=lean)
+    return TorchDecoder(folder, trust_remote_code=trust_remote_code, lean=lean, quick=quick)
 
 
 def open_generator(folder: Path, scratch: Path, *, trust_remote_code: bool = False) -> Generator:
@@ -40,9 +46,10 @@ def open_generator(folder: Path, scratch: Path, *, trust_remote_code: bool = Fal
 
 
 def baseline_precision(folder: Path) -> str:
-    """What the source generates in: fp32 on a CPU that has room for it, and otherwise bf16."""
+    """What the source generates in. fp32 is the faster only on a CPU without bf16, and it must have the room."""
     from pipelines import machine
     from pipelines.runtime import source_model
 
-    room = 2 * source_model.checkpoint_bytes(folder) < 0.7 * machine.memory_bytes()
-    return "fp32" if room and source_model.best_device().type == "cpu" else "bf16"
+    device = source_model.best_device()
+    has_room = 2 * source_model.checkpoint_bytes(folder) < 0.7 * machine.memory_bytes()
+    return "fp32" if has_room and device.type == "cpu" and not source_model.runs_in_bf16(folder, device) else "bf16"

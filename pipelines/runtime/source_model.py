@@ -7,6 +7,7 @@ from typing import Any
 
 import psutil
 import torch
+from safetensors import safe_open
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM
 
@@ -63,6 +64,41 @@ def load_float32(folder: Path, device: torch.device, *, trust_remote_code: bool 
         if isinstance(module, nn.Linear):
             module.forward = _widening_linear(module)  # type: ignore[method-assign]
     return model
+
+
+def runs_in_bf16(folder: Path, device: torch.device) -> bool:
+    """Whether the weights are bf16, on a CPU that multiplies it. Others emulate it, several times slower."""
+    abilities = torch.cpu.get_capabilities()
+    file = min(folder.glob("*.safetensors"), default=None)
+    if not file or device.type != "cpu" or not (abilities.get("avx512_bf16") or abilities.get("amx_bf16")):
+        return False
+    with safe_open(file, "pt") as tensors:
+        slices = map(tensors.get_slice, tensors.keys())
+        return {tensor.get_dtype() for tensor in slices if len(tensor.get_shape()) == 2} == {"BF16"}
+
+
+def load_rounded(folder: Path, device: torch.device, *, trust_remote_code: bool = False) -> Any:
+    """As `load_lean`, but bf16 matrices multiply in bf16. The head doesn't: its logits would come in steps of 0.125."""
+    model = load_lean(folder, device, trust_remote_code=trust_remote_code)
+    has_room = checkpoint_bytes(folder) < 0.4 * psutil.virtual_memory().available
+    head = model.get_output_embeddings()
+    for module in model.modules():
+        if isinstance(module, nn.Linear) and module.weight.dtype == torch.bfloat16 and module is not head:
+            module.forward = _rounding_linear(module, packed=has_room)  # type: ignore[method-assign]
+    return model
+
+
+def _rounding_linear(module: nn.Linear, *, packed: bool) -> Any:
+    """Packing copies the matrix into the layout that oneDNN would otherwise make for each product."""
+    weight = torch.ops.mkldnn._reorder_linear_weight(module.weight.data, 128) if packed else module.weight
+
+    def forward(inputs: Tensor) -> Tensor:
+        if not inputs.numel():  # An expert that no token chose.
+            return inputs.new_zeros((*inputs.shape[:-1], module.out_features))
+        outputs = linear(inputs.bfloat16(), weight).float()
+        return outputs if module.bias is None else outputs + module.bias
+
+    return forward
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

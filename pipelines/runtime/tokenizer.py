@@ -3,6 +3,8 @@
 import functools
 import io
 import json
+import re
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,9 @@ from transformers import AutoTokenizer
 
 from pipelines.data import conversations
 from pipelines.errors import Failed
+
+_TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+_FIXED_DAY = date(2026, 1, 1)
 
 
 def load_tokenizer(folder: Path, *, trust_remote_code: bool = False) -> Any:
@@ -29,13 +34,18 @@ def stop_tokens(folder: Path, *, trust_remote_code: bool = False) -> list[int]:
     return [token for token in dict.fromkeys(found) if token is not None]
 
 
+def chat_text(tokenizer: Any, messages: list[dict[str, str]], **options: bool) -> str:
+    """Without thinking aloud, which would use up a short reply, and the same on any day, so that runs stay paired."""
+    # transformers passes a template only plain data, so its clock can't be replaced from outside.
+    template = _TODAY.sub(lambda call: repr(_FIXED_DAY.strftime(call[2])), tokenizer.get_chat_template())
+    settings = {"chat_template": template, "tokenize": False, "enable_thinking": False}
+    return str(tokenizer.apply_chat_template(messages, **settings, **options))
+
+
 def chat_tokens(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
     """The prompt for the next reply: through the model's own template, or as plain dialogue without one."""
     if tokenizer.chat_template:
-        # Reasoning models would otherwise spend a short reply on thinking aloud.
-        text = tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
-        )
+        text = chat_text(tokenizer, messages, add_generation_prompt=True)
         return list(tokenizer.encode(text, add_special_tokens=False))
     turns = "".join(f"{message['role'].title()}: {message['content']}\n" for message in messages)
     return list(tokenizer.encode(f"{turns}Assistant:"))
@@ -54,7 +64,7 @@ def _as_prose(tokenizer: Any, text: str, enough: int) -> str:
         else:
             try:
                 is_open = chat[-1]["role"] != "assistant"
-                written.write(tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=is_open))
+                written.write(chat_text(tokenizer, chat, add_generation_prompt=is_open))
             except jinja2.TemplateError as error:
                 raise Failed(
                     f"The model's chat template refuses conversation {number} ({error}); correct or delete it."
@@ -69,14 +79,21 @@ def _encoded(tokenizer: Any, text: str) -> list[int]:
     return list(tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
 
+def first_tokens(tokenizer: Any) -> list[int]:
+    """What the model's texts start with. An instruct model's tokenizer may leave that to its chat template."""
+    plain, marked = tokenizer.encode("a", add_special_tokens=False), tokenizer.encode("a")
+    if start := marked[: marked.index(plain[0])]:
+        return list(start)
+    is_left_to_template = tokenizer.bos_token_id is not None and "bos_token" in str(tokenizer.chat_template)
+    return [tokenizer.bos_token_id] if is_left_to_template else []
+
+
 def windows(tokenizer: Any, text: str, count: int, length: int, *, spread: bool = False) -> list[list[int]]:
     """Up to `count` windows of `length` tokens: the first ones, or spread evenly over the text.
 
-    Each starts as the tokenizer starts any text, since some models break down without their first token.
+    Each starts as any text does, since some models break down without their first token.
     """
-    plain = tokenizer.encode("a", add_special_tokens=False)
-    marked = tokenizer.encode("a")
-    start = marked[: marked.index(plain[0])]
+    start = first_tokens(tokenizer)
     enough = max(2_000_000 if spread else 0, 16 * count * length)
     tokens = _encoded(tokenizer, _as_prose(tokenizer, text, enough))
     if tokens[: len(start)] == start:  # A chat template writes it too.

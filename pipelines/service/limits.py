@@ -57,6 +57,10 @@ class Limits:
                 f"This server takes {self.max_queued} waiting or running runs per person; let one finish, or cancel it."
             )
 
+    def check_budget(self, budget_s: float | None) -> None:
+        if budget_s and budget_s > 60 * self.max_minutes:
+            raise Refused(f"A run may take {self.max_minutes} minutes on this server; set a shorter --budget.")
+
     def check_size(self, store: Store, record: Record, estimate: list[sizing.Line]) -> None:
         needs = total(line.needs for line in estimate)
         sources = filter(None, (record.source, record.original))
@@ -66,6 +70,7 @@ class Limits:
                 f"This server takes models up to {self.max_model / 1e9:g} GB and that one has "
                 f"{math.ceil(size / 1e7) / 100:g} GB; choose a smaller one."
             )
+        self.check_budget(record.spec.budget)
         if needs.seconds > 60 * self.max_minutes:
             raise Refused(
                 f"This would take about {needs.seconds / 60:.0f} minutes and the limit is {self.max_minutes}; "

@@ -1,11 +1,14 @@
 """Queueing a run again: to do what it lacks, to extend its sample, or because its source has changed."""
 
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from huggingface_hub import get_token
 
 from pipelines.errors import Refused
+from pipelines.judge import forecast, picks
+from pipelines.judge.view import with_tolerance
 from pipelines.models import locate
 from pipelines.models.source import Rights, look
 from pipelines.plan import request
@@ -15,8 +18,19 @@ from pipelines.stages.base import data_path
 from pipelines.store.database import Store
 
 
-def reopen(store: Store, run_id: str, *, questions: int | None = None, unattended: bool = False) -> FileLock:
-    """Returns the run's lock. Its finished results stay until their successors are finished too."""
+def reopen(
+    store: Store,
+    run_id: str,
+    *,
+    questions: int | None = None,
+    more_s: float | None = None,
+    judging: dict[str, Any] | None = None,
+    unattended: bool = False,
+) -> FileLock:
+    """Returns the run's lock. Its finished results stay until their successors are finished too.
+
+    `more_s` is further time to spend on deciding, and `judging` the tolerance to decide by from now on.
+    """
     if not (lock := store.claim(run_id, wait_s=0.5)):
         raise Refused(f"Run {run_id} is still going; wait for it, or cancel it first.")
     try:
@@ -26,6 +40,9 @@ def reopen(store: Store, run_id: str, *, questions: int | None = None, unattende
                 raise Refused(f"This store has the results of run {run_id}, but not {data.name}; start a new run.")
         if questions is not None:
             extend(record, questions)
+        if more_s:
+            record.spec = record.spec.model_copy(update={"budget": record.elapsed_s + more_s})
+        record = with_tolerance(record, judging or {})
         _look_again(store, record)
         store.requeue(record, unattended=unattended)
     except BaseException:
@@ -61,6 +78,19 @@ def next_sample_size(record: Record) -> int | None:
     return min(now + min(max(more, now // 2, 1), 3 * now), record.data["questions"].available)
 
 
+def proof_s(record: Record) -> float | None:
+    """About how long it would take to prove the picks that are not, where this run has the data for it."""
+    unproven = [picks.variant_of(record, pick) for pick in picks.of(record) if pick.confidence != "proven"]
+    proofs = [proof for variant in unproven if (proof := forecast.proof(record, variant))]
+    return sum(proof.seconds for proof in proofs if proof.is_available) or None
+
+
+def time_to_prove(record: Record) -> float | None:
+    """A budget with room for a forecast that was too hopeful."""
+    expected_s = proof_s(record)
+    return expected_s and 2 * expected_s + 30
+
+
 def _look_again(store: Store, record: Record) -> None:
     source = _as_it_is_now(record.source, record)
     original = _as_it_is_now(record.original, record) if record.original else None
@@ -75,7 +105,8 @@ def _look_again(store: Store, record: Record) -> None:
     outdated = (record.original or record.source).notes
     record.notes = [*(original or source).notes, *(kept for kept in record.notes if kept not in outdated)]
     record.source, record.original, record.baseline, record.variants = source, original, baseline, variants
-    record.pytorch, record.recommendation, record.steps = [], None, []
+    record.pytorch, record.picks, record.rounds, record.steps = [], [], [], []
+    record.recommendation = record.float_onnx = None
     record.notes.append(note)
 
 

@@ -17,7 +17,7 @@ from pipelines.errors import Failed, Refused
 from pipelines.plan import gpu_use, request
 from pipelines.plan.request import Prepared
 from pipelines.record import ACTIVE, Data, Record, now
-from pipelines.service import doctor, earlier_builds, sizing, task_names
+from pipelines.service import budgeting, doctor, earlier_builds, sizing, task_names
 from pipelines.spec import RunSpec
 from pipelines.stages.base import data_path
 from pipelines.stages.costs import Costs
@@ -47,6 +47,7 @@ def propose(store: Store, spec: RunSpec, token: str | None, *, shared: bool = Fa
         connect(spec.address)
     if spec.tasks:
         task_names.ensure_known(spec.tasks, prepared.record.spec.task_path)
+    budgeting.fit(store, prepared.record)
     return Proposal(prepared, sizing.estimate(store, prepared.record))
 
 
@@ -131,7 +132,8 @@ def sample_of(store: Store, record: Record) -> list[Question]:
     path = store.home / data_path(record.data["questions"].fingerprint)
     if not path.is_file():
         return []
-    return QuestionSet.load(path).sample(record.answered, record.spec.seed, record.spec.subjects)
+    size = max(score.questions for score in (record.baseline.mmlu, record.baseline.cloze) if score)
+    return QuestionSet.load(path).sample(size, record.spec.seed, record.spec.subjects)
 
 
 def cancel(store: Store, run_id: str, wait_s: float = 15) -> Record:

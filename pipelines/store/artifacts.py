@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from pipelines.errors import Refused
+from pipelines.judge import picks
 from pipelines.record import Record, Result
 
 
 def variant_of(record: Record, name: str | None) -> Result:
-    """By name, or else the recommended or the only one."""
+    """By name, or else the first pick that is proven or likely, or the only one."""
     names = [variant.name for variant in record.variants]
-    wanted = (
-        name or (record.recommendation and record.recommendation.variant) or (names[0] if len(names) == 1 else None)
-    )
+    picked = [pick.variant for pick in picks.of(record) if pick.confidence != "closest"]
+    wanted = name or next(iter(picked), names[0] if len(names) == 1 else None)
     if not wanted or wanted.strip().lower() not in names:
         problem = f"has no variant '{name}'" if name else "recommends no variant"
         raise Refused(f"Run {record.id} {problem}; choose one of: {', '.join(names)}.")

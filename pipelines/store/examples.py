@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 
 import assets
+from pipelines.judge import picks
 from pipelines.record import Record, Recorded
 from pipelines.spec import PATH_OPTIONS
 
@@ -17,8 +18,8 @@ def load() -> dict[str, Record]:
 
 
 def _rank(record: Record) -> tuple[bool, bool, int]:
-    """The page opens on the first: a language model with a proven winner, and the largest such."""
-    has_winner = bool(record.recommendation and record.recommendation.variant)
+    """The page opens on the first: a language model with a proven or likely pick, and the largest such."""
+    has_winner = any(pick.confidence != "closest" for pick in picks.of(record))
     return record.source.task != "text", not has_winner, -record.source.parameters
 
 

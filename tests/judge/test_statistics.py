@@ -94,3 +94,36 @@ def test_clear_cases_are_decided_and_the_forecast_holds():
 
     assert (at(285 + more // 2), at(285 + more)) == ("undecided", "within")
     assert statistics.questions_to_decide(4, 2, 100, 0.02) is None
+
+
+def wrongly_decided(draw, interval_of, first, most):
+    """How often a growing sample ever proves its mean below, and above, what it really is. As a budget looks at it."""
+    luck, wrong = np.random.default_rng(5), np.zeros(2)
+    for _ in range(600):
+        sample, size = draw(luck, most), first
+        while size <= most:
+            low, high = interval_of(sample[:size])
+            half = (high - low) / 2 * intervals.widening(size)
+            if abs(centre := (low + high) / 2) > half:
+                wrong[int(centre > 0)] += 1
+                break
+            size += size // 2
+    return wrong / 600
+
+
+def test_more_windows_until_decided_is_wrong_no_more_often_than_claimed():
+    """A window's KL is skewed, and varies by about a quarter of its mean."""
+    wrong = wrongly_decided(lambda luck, n: luck.gamma(16, 1 / 16, n) - 1, intervals.mean_interval, 6, 256)
+    assert wrong.max() <= 0.05
+
+
+@pytest.mark.parametrize("first", [10, 100])
+def test_more_clips_until_decided_is_wrong_no_more_often_than_claimed(first):
+    def draw(luck, count):
+        words = luck.integers(5, 40, count)
+        return np.stack([luck.binomial(words, luck.beta(1, 24, count)) - luck.binomial(words, 0.02), words], 1)
+
+    def beyond_tolerance(clips):
+        return np.subtract(intervals.ratio_interval(*clips.T.tolist()), 0.02)
+
+    assert wrongly_decided(draw, beyond_tolerance, first, 1000).max() <= 0.05

@@ -8,11 +8,12 @@ from transformers import AutoModelForCausalLM
 
 from pipelines.data import builtin
 from pipelines.judge import verdicts
-from pipelines.measure import repetition
+from pipelines.measure import repetition, speed
+from pipelines.models import layout
 from pipelines.record import Repetition
 from pipelines.runtime import providers
 from pipelines.runtime.genai import GenaiModel
-from pipelines.runtime.tokenizer import load_tokenizer
+from pipelines.runtime.tokenizer import load_tokenizer, windows
 from tests import product, tiny
 
 
@@ -33,16 +34,39 @@ def test_drift_is_what_its_definition_says(checkpoint, bench):
     )
 
 
-def test_speed_counts_the_head_and_not_the_lookup(checkpoint, bench):
+def test_speed_counts_the_head_and_not_the_lookup(checkpoint, bench, monkeypatch):
+    monkeypatch.setattr("pipelines.runtime.source_model.runs_in_bf16", lambda *_: False)
     record = bench.run(checkpoint("llama-untied"), precision="fp32", measure="speed,repetition", prompt_lengths="24,8")
     layer = 128 * (128 + 64 + 64) + 128 * 128 + 3 * 128 * 256
-    for speed in (result.speed for result in record.results):
-        assert speed.bytes_per_token == 4 * (2 * layer + 128 * tiny.VOCABULARY)
-        assert speed.bandwidth_bytes_per_s == speed.bytes_per_token * speed.decode_tokens_per_s
-        assert (speed.prompt_tokens, [timing.prompt_tokens for timing in speed.lengths]) == (24, [8, 24])
-        assert speed.decode_range[0] <= speed.decode_tokens_per_s <= speed.decode_range[1]
+    for timed in (result.speed for result in record.results):
+        assert timed.bytes_per_token == 4 * (2 * layer + 128 * tiny.VOCABULARY)
+        assert timed.bandwidth_bytes_per_s == timed.bytes_per_token * timed.decode_tokens_per_s
+        assert (timed.prompt_tokens, [timing.prompt_tokens for timing in timed.lengths]) == (24, [8, 24])
+        assert timed.decode_range[0] <= timed.decode_tokens_per_s <= timed.decode_range[1]
     assert record.variants[0].repetition.turns == record.baseline.repetition.turns
     assert record.variants[0].repetition.worse_than_baseline is False
+
+
+def test_a_noisy_headline_timing_is_taken_again(checkpoint, bench, monkeypatch):
+    intrusions = iter([True])
+    monkeypatch.setattr(speed.Neighbours, "intruded", lambda _: next(intrusions, False))
+    monkeypatch.setattr(speed, "_NOISY_SPREAD", 1e9)
+    record = bench.run(checkpoint("llama"), precision="fp32", measure="speed", prompt_lengths=8)
+    assert [result.speed.noisy for result in record.results] == [False, False]
+    assert next(intrusions, None) is None
+
+
+def test_an_artifact_asks_for_the_threads_that_it_is_timed_with(checkpoint, bench):
+    config = layout.read_config(Path(bench.run(checkpoint("llama"), precision="int8").variants[0].path))
+    assert config["model"]["decoder"]["session_options"]["intra_op_num_threads"] == 0
+
+
+@pytest.mark.parametrize(("template", "starts"), [("{{ bos_token }}{{ messages }}", True), ("{{ messages }}", False)])
+def test_windows_start_as_the_chat_template_starts_a_text(checkpoint, template, starts):
+    tokenizer = load_tokenizer(checkpoint("llama"))
+    tokenizer.add_bos_token, tokenizer.bos_token, tokenizer.chat_template = False, tokenizer.eos_token, template
+    found = windows(tokenizer, builtin.drift_text(), 2, 16)
+    assert [window[0] == tokenizer.bos_token_id for window in found] == [starts, starts]
 
 
 @pytest.mark.skipif(providers.find("cuda") is not None, reason="for a machine without a GPU")

@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 from lm_eval import evaluate, simple_evaluate
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.models.huggingface import HFLM
@@ -12,7 +13,7 @@ from lm_eval.tasks import TaskManager
 from lm_eval.tasks._yaml_loader import load_yaml
 
 from pipelines.data import builtin, question_files, subjects
-from pipelines.measure import mmlu
+from pipelines.measure import mmlu, near_ties
 from pipelines.measure.answers import Answers
 from pipelines.measure.scorer import Scorer
 from pipelines.runtime import models
@@ -40,11 +41,11 @@ def small_mmlu(tmp_path_factory):
     return folder
 
 
-def stock_scores(source, data, names, shots, chat):
+def stock_scores(source, data, names, shots, chat, cloze):
     """(subject, question) -> log-likelihoods, from lm-eval's own task files, model class and evaluator."""
     tasks = {}
     for name in names:
-        config = load_yaml(subjects.task_folder("default") / f"mmlu_{name}.yaml")
+        config = load_yaml(subjects.task_folder("continuation" if cloze else "default") / f"mmlu_{name}.yaml")
         tasks[config["task"]] = ConfigurableTask(config=config | {"dataset_path": str(data), "num_fewshot": shots})
     model = HFLM(str(source), dtype="float32", device="cpu")
     outcome = evaluate(model, {"tasks": tasks}, bootstrap_iters=0, apply_chat_template=chat, fewshot_as_multiturn=chat)
@@ -57,29 +58,19 @@ def stock_scores(source, data, names, shots, chat):
     }
 
 
-class Recording(Scorer):
-    def loglikelihood(self, requests, **options):
-        scores = super().loglikelihood(requests, **options)
-        for request, (score, _) in zip(requests, scores, strict=True):
-            self.seen.setdefault((request.doc["subject"], request.doc["question"], *request.doc["choices"]), []).append(
-                score
-            )
-        return scores
-
-
-def assert_equal_to_stock(source, artifact, data, names, shots, chat, scratch):
-    expected = stock_scores(source, data, names, shots, chat)
+def assert_equal_to_stock(source, artifact, data, names, shots, chat, scratch, cloze=False):
+    expected = stock_scores(source, data, names, shots, chat, cloze)
     questions = question_files.read(data)
     asked = questions.sample(None, 0, names)
     assert len(asked) == len(expected)
     for folder in (source, artifact):
-        scorer = Recording(models.open_decoder(folder, scratch, parallel=True), load_tokenizer(source))
-        scorer.seen = {}
-        chosen = mmlu.ask(scorer, questions, asked, shots, chat)
-        for question, choice in zip(asked, chosen, strict=True):
-            key = (question.subject, question.question, *question.choices)
-            np.testing.assert_allclose(scorer.seen[key], expected[key], atol=1e-3)
-            assert choice == np.argmax(expected[key])
+        scorer = Scorer(models.open_decoder(folder, scratch, parallel=True), load_tokenizer(source))
+        scores = mmlu.ask(scorer, questions, asked, mmlu.Asking(shots, chat, cloze))
+        for question, options in zip(asked, scores, strict=True):
+            stock = np.array(expected[question.subject, question.question, *question.choices])
+            stock /= [len(choice) if cloze else 1 for choice in question.choices]
+            np.testing.assert_allclose(options, stock, atol=1e-3)
+            assert np.argmax(options) == np.argmax(stock)
 
 
 @pytest.mark.parametrize(
@@ -90,6 +81,49 @@ def test_answers_equal_stock_lm_evals(name, shots, chat, checkpoint, bench, smal
     monkeypatch.setenv("OLIVE_PRESS_CORES", "2")
     artifact = Path(bench.run(checkpoint(name), precision="fp32").variants[0].path)
     assert_equal_to_stock(checkpoint(name), artifact, small_mmlu, SUBJECTS, shots, chat, tmp_path)
+
+
+def test_cloze_scores_equal_stock_lm_evals_per_character(checkpoint, bench, small_mmlu, tmp_path):
+    artifact = Path(bench.run(checkpoint("llama"), precision="fp32").variants[0].path)
+    assert_equal_to_stock(checkpoint("llama"), artifact, small_mmlu, SUBJECTS[:1], 0, False, tmp_path, cloze=True)
+
+
+def test_rounding_to_bf16_changes_no_answer(checkpoint, bench, tmp_path, monkeypatch):
+    monkeypatch.setattr("pipelines.runtime.source_model.runs_in_bf16", lambda *_: True)
+    if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("oneDNN has no bf16 for this processor")
+    source, questions = checkpoint("llama"), builtin.questions()
+    asked = sorted(questions.test, key=lambda question: len(str(question)))[:60]
+    exact, rounded = (
+        mmlu.ask(
+            Scorer(models.open_decoder(source, tmp_path, quick=quick), load_tokenizer(source)),
+            questions,
+            asked,
+            mmlu.Asking(),
+        )
+        for quick in (False, True)
+    )
+    assert 1e-4 < np.abs(np.subtract(exact, rounded)).max() < 0.3
+    settled = near_ties.settle(rounded, lambda indices: [exact[index] for index in indices])
+    assert np.argmax(settled, 1).tolist() == np.argmax(exact, 1).tolist()
+
+
+@pytest.mark.parametrize("noise", [0.002, 0.05])
+def test_near_ties_are_settled_as_far_as_rounding_reaches(noise):
+    luck = np.random.default_rng(0)
+    exact = luck.normal(0, 1.5, (2000, 4))
+    rounded, asked = exact + luck.normal(0, noise, exact.shape), []
+    settled = near_ties.settle(rounded.tolist(), lambda indices: asked.extend(indices) or exact[indices].tolist())
+    assert (rounded.argmax(1) != exact.argmax(1)).any()
+    assert (np.argmax(settled, 1) == exact.argmax(1)).all()
+    assert len(asked) < 5 * noise * len(exact)
+
+
+def test_a_chat_prompt_neither_thinks_nor_changes_with_the_date(checkpoint, tmp_path):
+    tokenizer = load_tokenizer(checkpoint("llama"))
+    tokenizer.chat_template = "{{ strftime_now('%d %B %Y') }} {{ enable_thinking | default(true) }}"
+    scorer = Scorer(models.open_decoder(checkpoint("llama"), tmp_path), tokenizer)
+    assert scorer.apply_chat_template([{"role": "user", "content": "?"}]) == "01 January 2026 False"
 
 
 @pytest.mark.slow
@@ -120,7 +154,7 @@ def test_a_larger_sample_scores_only_the_new_questions(checkpoint, tmp_path):
         scorer = Scorer(
             models.open_decoder(source, tmp_path), load_tokenizer(source), Answers(tmp_path / "answers.sqlite")
         )
-        outcomes.append((mmlu.ask(scorer, questions, questions.sample(count, 0), 0, False), scorer.computed))
+        outcomes.append((mmlu.ask(scorer, questions, questions.sample(count, 0), mmlu.Asking()), scorer.computed))
     assert [computed for _, computed in outcomes] == [10, 15]
     assert outcomes[1][0][:10] == outcomes[0][0]
 

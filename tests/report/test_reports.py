@@ -3,12 +3,12 @@ import io
 
 import pytest
 
-from pipelines.judge import verdicts
+from pipelines.judge import verdicts, view
 from pipelines.measure import intervals
 from pipelines.plan import presets
 from pipelines.publish import card, card_plot
 from pipelines.record import TIMED_IN_BF16, PytorchRow
-from pipelines.report import documents, figures, sentences, tables
+from pipelines.report import claims, documents, figures, panels, sentences, tables
 from pipelines.store import examples
 from pipelines.store.database import Store
 
@@ -33,10 +33,11 @@ def rescored(record, *flips, total=4000, correct=2400):
             "interval": intervals.wilson(right, total),
         }
         result.mmlu = result.mmlu.model_copy(
-            update=figures | {"chosen": chosen, "expected": "A" * total, "difference": None}
+            update=figures
+            | {"chosen": chosen, "expected": "A" * total, "difference": None, "estimate": None, "log_likelihoods": []}
         )
     record.data["questions"].available = 14_042
-    verdicts.judge(record)
+    view.judge(record)
     return [variant.verdict for variant in record.variants]
 
 
@@ -47,7 +48,7 @@ def test_the_smallest_or_fastest_within_tolerance_is_recommended(record):
 
     record.spec = record.spec.model_copy(update={"prefer": "fastest"})
     record.variants[0].speed.decode_tokens_per_s = 1e9
-    verdicts.judge(record)
+    view.judge(record)
     assert record.recommendation.reason.startswith("cpu-int8 is the fastest of the 2")
 
 
@@ -55,7 +56,7 @@ def test_worse_and_undecided_are_not_recommended(record):
     undecided, worse = rescored(record, (160, 100), (300, 50))
     assert (undecided.outcome, worse.outcome, record.recommendation.variant) == ("undecided", "worse", None)
     assert f"About {undecided.more_questions:,} more" in undecided.text
-    assert sentences.answer(record).startswith("No winner yet. cpu-int8 is not yet proven")
+    assert sentences.answer(record).startswith("cpu-int8 is the likely pick")
 
 
 def test_at_chance_drift_leads(record):
@@ -66,25 +67,37 @@ def test_at_chance_drift_leads(record):
 
 def test_scores_of_different_questions_are_never_subtracted(record):
     other = record.model_copy(deep=True)
-    other.id, other.baseline.mmlu.protocol, other.baseline.speed.hardware = "other", "another", "A GPU"
+    other.id, other.baseline.speed.hardware = "other", "A GPU"
+    other.baseline.mmlu.protocol = other.baseline.mmlu.sample = "another"
     assert verdicts.difference(record.variants[0].mmlu, other.baseline.mmlu) is None
     assert [text.split()[3] for text in tables.mismatches(tables.entries([record, other]))] == ["different", "timed"]
-    assert not [claim for claim in sentences.claims(other, other.variants[0]) if "tokens/s" in claim.detail]
+    assert not [claim for claim in claims.savings(other, other.variants[0]) if "tokens/s" in claim.detail]
 
 
 @pytest.mark.parametrize(("notes", "peer"), [([], "eager fp32 PyTorch"), ([TIMED_IN_BF16], "eager bf16 PyTorch")])
 def test_a_speed_up_names_what_it_is_over(record, notes, peer):
     record.baseline.notes = notes
-    assert peer in sentences.claims(record, record.variants[0])[1].detail
+    assert peer in claims.savings(record, record.variants[0])[1].detail
     assert f"Speed-ups are over {peer}." in documents.render("md", [record])
 
 
-@pytest.mark.parametrize(("factor", "told"), [(2, True), (0.5, False)])
-def test_a_faster_way_to_run_pytorch_is_told(record, factor, told):
-    plain = record.baseline.speed
+@pytest.mark.parametrize(("name", "factor", "is_peer"), [("bf16", 2, True), ("bf16", 0.5, False), ("int8", 2, False)])
+def test_speed_ups_are_over_the_fastest_way_to_run_the_source_itself(record, name, factor, is_peer):
+    plain, name = record.baseline.speed, f"PyTorch {name}, compiled"
     speed = plain.model_copy(update={"decode_tokens_per_s": factor * plain.decode_tokens_per_s})
-    record.pytorch = [PytorchRow(name="PyTorch bf16, compiled", speed=speed), PytorchRow(name="Broken", error="No")]
-    assert any("PyTorch bf16, compiled, is faster" in text for text in sentences.cautions(record)) == told
+    record.pytorch = [PytorchRow(name=name, speed=speed), PytorchRow(name="Broken", error="No")]
+    assert (name in claims.savings(record, record.variants[0])[1].detail) == is_peer
+
+
+@pytest.mark.parametrize("noisy", [True, False])
+def test_the_headline_keeps_memory_and_noise_and_the_page_adds_float_onnx_and_a_reply(record, noisy):
+    for result in record.results:
+        result.speed.noisy = noisy
+    assert "memory" in sentences.answer(record)
+    assert ("noisy" in sentences.answer(record)) == noisy
+    page = panels.overview([record])
+    assert "for float ONNX" in page
+    assert record.baseline.reply.prompt in page
 
 
 def test_a_variant_keeps_its_colour(record):
@@ -138,5 +151,6 @@ def test_recorded_examples_hold_results_only(name):
     assert example.source.name in documents.render("md", [example])
 
 
-def test_the_first_example_has_a_winner():
-    assert sentences.answer(next(iter(examples.load().values()))).startswith("Ship ")
+def test_the_first_example_is_well_above_chance():
+    score = next(iter(examples.load().values())).baseline.mmlu
+    assert score.interval[0] > score.chance + 0.1

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipelines.digests import fingerprint
-from pipelines.record import Record
+from pipelines.record import Record, Sample
 from pipelines.stages.base import ModelStage, Stage
 
 
@@ -30,6 +30,9 @@ class Subject:
         """What every stage that runs this model is given."""
         return {"label": f"{title}: {self.name}", "model": self.model, "place": self.place}
 
+    def sizes(self, sample: Sample) -> list[int]:
+        return self.record.sizes(sample, self.name if self.baseline else None)
+
     def protocol(self, data: str, **settings: Any) -> str:
         """Equal for figures that may be compared, in any run and any release."""
         return fingerprint([self.record.data[data].fingerprint, settings])
@@ -49,6 +52,7 @@ def available() -> list[Measure]:
 
 
 def stages_for(subject: Subject) -> list[Stage[Any]]:
-    spec, task = subject.record.spec, subject.record.source.task
-    asked = [measure for measure in available() if measure.task == task and measure.name in {None, *spec.measure}]
+    record = subject.record
+    names = {None, *record.spec.measure, *(each.sample for each in record.rounds)}
+    asked = [measure for measure in available() if measure.task == record.source.task and measure.name in names]
     return list(dict.fromkeys(stage for measure in asked for stage in measure.stages(subject)))

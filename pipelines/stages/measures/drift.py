@@ -67,7 +67,7 @@ class MeasureDrift(OfModel[Drift]):
 
 def _stages(subject: Subject) -> Iterator[Stage[Any]]:
     record = subject.record
-    data, windows = record.data["drift"], record.spec.drift_windows
+    data, windows = record.data["drift"], subject.sizes("drift")[-1]
     revisions = [part.revision for part in (record.original or record.source).parts]
     reference = DriftReference(
         **subject.origin.fields("Drift"),

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from pipelines.measure import tallies
-from pipelines.record import Mmlu, Record, Result
+from pipelines.record import Mmlu, Record, Result, Sample
 from pipelines.stages import imports
 from pipelines.stages.base import Job
 from pipelines.stages.costs import Costs, Needs
@@ -20,10 +20,12 @@ class Score(Scoring[Mmlu]):
     subjects: tuple[str, ...]
     start: int
     stop: int
-    protocol: str  # Of the sample that ends with this slice.
+    protocol: str  # Of the sample that ends with this slice,
+    sample: str  # and of any size.
 
-    kind = "mmlu"
+    kind: ClassVar[Sample] = "mmlu"  # It is also the result's key.
     result_type = Mmlu
+    is_cloze: ClassVar[bool] = False
 
     @property
     def preload(self) -> imports.Imports:
@@ -34,43 +36,64 @@ class Score(Scoring[Mmlu]):
 
     def run(self, job: Job) -> Mmlu:
         from pipelines.data.questions import QuestionSet
-        from pipelines.measure import mmlu
+        from pipelines.measure import mmlu, near_ties
 
         questions = QuestionSet.load(job.data(self.questions))
         asked = questions.sample(self.stop, self.seed, self.subjects)[self.start :]
-        scorer, stamp = mmlu.open_scorer(job.open(self.model), job.open(self.origin), self.answers(job), parallel=True)
-        chosen = mmlu.ask_with_progress(scorer, questions, asked, self.shots, self.chat_template)
+        asking = mmlu.Asking(self.shots, self.chat_template, self.is_cloze)
+        opening = job.open(self.model), job.open(self.origin), self.answers(job)
+        scorer = mmlu.open_scorer(*opening, parallel=True, quick=True)
+        scores, seconds = mmlu.ask_with_progress(scorer, questions, asked, asking), scorer.seconds
+        if scorer.is_rounded:
+            scorer = mmlu.open_scorer(*opening, lean=True)
+            scores = near_ties.settle(
+                scores, lambda some: mmlu.ask(scorer, questions, [asked[i] for i in some], asking)
+            )
+            seconds += scorer.seconds
+            print(f"It computed in bf16, and settled near ties with {scorer.computed} passes in float32.")
         return Mmlu(
-            **stamp | tallies.count(asked, chosen),
-            seconds=scorer.seconds,
+            **tallies.count(asked, scores),
+            ran_on=scorer.stamp["ran_on"],
+            hardware=scorer.stamp["hardware"],
+            seconds=seconds,
             source=self.source,
             shots=self.shots,
             chat_template=self.chat_template,
             protocol=self.protocol,
+            sample=self.sample,
         )
 
     def enter(self, found: Mmlu, result: Result, record: Record) -> None:
+        earlier: Mmlu | None = getattr(result, self.kind)
         if not self.start:
-            result.mmlu = found
-        elif result.mmlu and result.mmlu.questions == self.start:
-            result.mmlu = tallies.join(result.mmlu, found)
+            setattr(result, self.kind, found.model_copy())
+        elif earlier and earlier.questions == self.start:
+            setattr(result, self.kind, tallies.join(earlier, found))
 
-
-def _stages(subject: Subject) -> Iterator[Score]:
-    record, spec = subject.record, subject.record.spec
-    data = record.data["questions"]
-    for start, stop in pairwise([0, *record.earlier_samples, record.asked]):
+    @classmethod
+    def slices(cls, subject: Subject) -> Iterator[Self]:
+        record, spec = subject.record, subject.record.spec
+        data = record.data["questions"]
+        title = f"{data.name}, cloze" if cls.is_cloze else data.name
         asking: dict[str, Any] = {"seed": spec.seed, "subjects": tuple(sorted(spec.subjects)), "shots": spec.shots}
-        yield Score(
-            **subject.fields(f"{data.name}, {start + 1:,} to {stop:,}" if start else data.name) | asking,
-            origin=subject.origin.model,
-            chat_template=spec.chat_template,
-            questions=data.fingerprint,
-            source=data.name,
-            start=start,
-            stop=stop,
-            protocol=subject.protocol("questions", questions=stop, chat_template=spec.chat_template, **asking),
+        # A protocol must stay what it was in earlier releases for as long as the prompts do.
+        way = (
+            asking
+            | {"chat_template": spec.chat_template and "without thinking"}
+            | ({"cloze": True} if cls.is_cloze else {})
         )
+        for start, stop in pairwise([0, *subject.sizes(cls.kind)]):
+            yield cls(
+                **subject.fields(f"{title}, {start + 1:,} to {stop:,}" if start else title) | asking,
+                origin=subject.origin.model,
+                chat_template=spec.chat_template,
+                questions=data.fingerprint,
+                source=data.name,
+                start=start,
+                stop=stop,
+                protocol=subject.protocol("questions", questions=stop, **way),
+                sample=subject.protocol("questions", **way),
+            )
 
 
-MEASURE = Measure(_stages, "mmlu", "MMLU or word error rate")
+MEASURE = Measure(Score.slices, "mmlu", "MMLU or word error rate")

@@ -50,6 +50,7 @@ class Transcribe(OfModel[Heard]):
     language: str
     source: str
     protocol: str
+    sample: str
     expected_clips: int = field(metadata=ASIDE)
 
     kind = "speech"
@@ -71,9 +72,8 @@ class Transcribe(OfModel[Heard]):
         figures, note = speech.transcribe(
             job.model(self.model), job.model(self.origin), job.folder(self.audio), self.language, job.output
         )
-        return Heard(
-            speech=Speech(**figures, source=self.source, protocol=self.protocol) if figures else None, note=note
-        )
+        labels = {"source": self.source, "protocol": self.protocol, "sample": self.sample}
+        return Heard(speech=Speech.model_validate(figures | labels) if figures else None, note=note)
 
     def enter(self, found: Heard, result: Result, record: Record) -> None:
         result.speech = found.speech
@@ -82,14 +82,14 @@ class Transcribe(OfModel[Heard]):
 
 
 def _stages(subject: Subject) -> Iterator[Transcribe]:
-    record, spec = subject.record, subject.record.spec
+    record, spec, clips = subject.record, subject.record.spec, subject.sizes("wer")[-1]
     if data := record.data.get("audio"):
         audio = PrepareAudio(
             label="Prepare the audio",
             listing=data.fingerprint if spec.audio else None,
             folder=spec.audio,
             run_id=None if spec.audio else record.id,
-            clips=spec.clips,
+            clips=clips,
             seed=spec.seed,
         )
         yield Transcribe(
@@ -99,8 +99,9 @@ def _stages(subject: Subject) -> Iterator[Transcribe]:
             origin=subject.origin.model,
             language=spec.language,
             source=data.name,
-            protocol=subject.protocol("audio", language=spec.language, clips=spec.clips, seed=spec.seed),
-            expected_clips=min(spec.clips, data.available or spec.clips),
+            protocol=subject.protocol("audio", language=spec.language, clips=clips, seed=spec.seed),
+            sample=subject.protocol("audio", language=spec.language, seed=spec.seed),
+            expected_clips=min(clips, data.available or clips),
         )
 
 

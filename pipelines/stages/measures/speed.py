@@ -9,8 +9,10 @@ from pipelines import machine
 from pipelines.models import shapes
 from pipelines.record import Record, Result, Speed
 from pipelines.stages.base import Job, OfModel, Stage
+from pipelines.stages.checks import CheckExport
 from pipelines.stages.costs import TORCH_BYTES, Costs, Needs, Weights
 from pipelines.stages.measures import Measure, Subject
+from pipelines.stages.measures.repetition import first_reply
 
 
 class Timed(BaseModel):
@@ -56,6 +58,29 @@ class Time(OfModel[Timed]):
             result.notes.append(found.note)
 
 
+class TimeFloatExport(Time):
+    """What ONNX gains before any quantization. It is for reference."""
+
+    proof: CheckExport
+
+    optional = True
+
+    def enter(self, found: Timed, result: Result, record: Record) -> None:
+        record.float_onnx = found.speed
+
+    @classmethod
+    def of(cls, proof: CheckExport, record: Record) -> "TimeFloatExport":
+        return cls(
+            label="Speed: the fp32 export",
+            model=proof.model,
+            place=proof.place,
+            proof=proof,
+            run_id=record.id,
+            prompt_lengths=record.spec.prompt_lengths[:1],
+            expert_share=shapes.expert_share(record.source),
+        )
+
+
 class Ceilings(Stage[Bandwidth]):
     run_id: str
     place: str
@@ -88,6 +113,8 @@ def _stages(subject: Subject) -> Iterator[Stage[Any]]:
         prompt_lengths=record.spec.prompt_lengths,
         expert_share=shapes.expert_share(record.source),
     )
+    if "repetition" not in record.spec.measure:
+        yield first_reply(subject)
     if not subject.baseline:
         yield Ceilings.beside(subject)
 

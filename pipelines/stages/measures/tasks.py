@@ -38,7 +38,7 @@ class RunTasks(Scoring[TaskScores]):
     def run(self, job: Job) -> TaskScores:
         from pipelines.measure import mmlu, tasks
 
-        scorer, stamp = mmlu.open_scorer(job.open(self.model), job.open(self.origin), self.answers(job), parallel=False)
+        scorer = mmlu.open_scorer(job.open(self.model), job.open(self.origin), self.answers(job))
         scores = tasks.evaluate(
             scorer,
             self.tasks,
@@ -47,7 +47,7 @@ class RunTasks(Scoring[TaskScores]):
             chat_template=self.chat_template,
             path=self.task_path,
         )
-        return TaskScores(scores=[TaskScore(**stamp | score) for score in scores])
+        return TaskScores(scores=[TaskScore.model_validate(scorer.stamp | score) for score in scores])
 
     def enter(self, found: TaskScores, result: Result, record: Record) -> None:
         result.tasks = found.scores

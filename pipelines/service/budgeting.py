@@ -1,0 +1,46 @@
+"""Fitting a run's first results into its time budget, before it starts."""
+
+from pipelines import durations
+from pipelines.errors import Refused
+from pipelines.record import Record
+from pipelines.service import sizing
+from pipelines.stages.costs import total
+from pipelines.store.database import Store
+
+_FIRST_SHARE = 0.75  # Estimates err, and what is left over is spent better once there are results to go by.
+_SMALLEST = {"questions": 28, "clips": 10}
+
+
+def _seconds(store: Store, record: Record, **changes: object) -> float:
+    changed = record.model_copy(update={"spec": record.spec.model_copy(update=changes)})
+    return total(line.needs for line in sizing.estimate(store, changed)).seconds
+
+
+def fit(store: Store, record: Record) -> None:
+    """Shrink the first sample as far as the budget needs, and say so in the record's notes."""
+    spec, words = record.spec, durations.in_words
+    if not spec.budget:
+        return
+    building_s = _seconds(store, record, measure=(), tasks=())
+    if building_s > spec.budget and not spec.force:
+        raise Refused(
+            f"The builds alone would take about {words(building_s)}, and the budget is {words(spec.budget)}; "
+            f"set --budget to {words(2 * building_s)} or more, or choose fewer variants."
+        )
+    name, asked = "questions", record.asked
+    if audio := record.data.get("audio"):
+        name, asked = "clips", min(spec.clips, audio.available or spec.clips)
+    size = asked
+    while (seconds := _seconds(store, record, **{name: size or None})) > _FIRST_SHARE * spec.budget:
+        if size <= _SMALLEST[name]:
+            break
+        size = max(size // 2, _SMALLEST[name])
+    if size < asked:
+        record.spec = spec.model_copy(update={name: size})
+        record.notes.append(
+            f"To fit the budget it began with {size:,} {name}, not {asked:,}, and added what time allowed."
+        )
+    if seconds > spec.budget:
+        record.notes.append(
+            f"The first results should take {words(seconds)}, more than the budget; they are never cut short."
+        )

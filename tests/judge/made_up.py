@@ -1,0 +1,72 @@
+"""Records with made-up results, for what is decided without running anything."""
+
+import numpy as np
+
+from pipelines.data.questions import Question
+from pipelines.judge import view
+from pipelines.measure import intervals, tallies
+from pipelines.record import Data, Drift, Mmlu, Result, Speech
+from pipelines.spec import RunSpec
+from pipelines.store import examples
+
+STAMP = {"ran_on": "cpu", "hardware": "any", "source": "MMLU"}
+
+
+def options(count, skill=1.5, noise=0.0, handicap=0.0, seed=0):
+    """Log-likelihoods and right answers. Models with the same skill differ by their noise, on the same questions."""
+    scores = np.random.default_rng(seed).normal(0, 1, (count, 4))
+    right = np.random.default_rng(seed + 1).integers(0, 4, count)
+    scores[np.arange(count), right] += skill - handicap
+    return scores + np.random.default_rng(seed + 2).normal(0, 1, (count, 4)) * noise, right
+
+
+def score(scores, right, seconds_each=0.1):
+    asked = [Question("general", "?", list("abcd"), int(answer)) for answer in right]
+    labels = {"shots": 0, "chat_template": False, "protocol": str(len(asked)), "sample": "one"}
+    return Mmlu(**STAMP | labels | tallies.count(asked, scores.tolist()), seconds=seconds_each * len(asked))
+
+
+def drift(kl, spread=0.2, windows=6):
+    figures = {"top1": 0.9, "perplexity": 9, "perplexity_ratio": 1, "tokens": 256 * windows, "protocol": "one"}
+    return Drift(
+        kl=kl, kl_interval=((1 - spread) * kl, (1 + spread) * kl), windows=windows, seconds=windows, **STAMP | figures
+    )
+
+
+def speech(errors, words=20, heard=None):
+    count, total = len(errors), words * len(errors)
+    return Speech(
+        wer=sum(errors) / total,
+        interval=intervals.ratio_interval(errors, [words] * count),
+        errors=sum(errors),
+        words=total,
+        clips=count,
+        clip_errors=errors,
+        clip_words=[words] * count,
+        clip_digests=heard or [],
+        audio_s=count,
+        rtfx=1,
+        seconds=count,
+        protocol=str(count),
+        sample="one",
+        **STAMP,
+    )
+
+
+def record(baseline, variants, **options):
+    """`variants` is a name -> its measurements. Each is smaller than the one before."""
+    made = examples.load()["example-smollm2-135m"].model_copy(deep=True)
+    asked = getattr(baseline.get("mmlu"), "questions", 114)
+    made.spec, made.recorded, made.notes = RunSpec(model="any", **{"questions": asked} | options), None, []
+    made.data = {
+        "questions": Data(name="MMLU", fingerprint="", available=14_042),
+        "audio": Data(name="clips", fingerprint=""),
+    }
+    made.baseline = Result(backend="pytorch", precision="bf16", status="done", size_bytes=10**9, **baseline)
+    made.variants, made.rounds, made.float_onnx = [], [], None
+    for index, (name, measured) in enumerate(variants.items()):
+        backend, _, precision = name.partition("-")
+        size = {"size_bytes": 10**9 // (index + 2), "bits_per_weight": 8.5 if precision == "int8" else 4.5}
+        made.variants.append(Result(backend=backend, precision=precision, status="done", **size, **measured))
+    view.judge(made)
+    return made

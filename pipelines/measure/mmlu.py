@@ -15,6 +15,7 @@ from lm_eval.api.task import ConfigurableTask
 from pipelines import progress
 from pipelines.data import subjects
 from pipelines.data.questions import Question, QuestionSet
+from pipelines.measure import near_ties, tallies
 from pipelines.measure.answers import Answers
 from pipelines.measure.scorer import Scorer
 from pipelines.runtime.model_folder import ModelFolder
@@ -92,11 +93,23 @@ def ask(model: Any, questions: QuestionSet, asked: list[Question], asking: Askin
     return found
 
 
-def ask_with_progress(
-    scorer: Scorer, questions: QuestionSet, asked: list[Question], asking: Asking
-) -> list[list[float]]:
+def examine(
+    model: ModelFolder,
+    source: ModelFolder,
+    answers: Path,
+    questions: QuestionSet,
+    asked: list[Question],
+    asking: Asking,
+) -> dict[str, Any]:
+    """The measured fields of `Mmlu`."""
+    scorer = open_scorer(model, source, answers, parallel=True, quick=True)
     answered, passes = count(1), sum(len(question.choices) if asking.cloze else 1 for question in asked)
     scorer.on_answer = lambda: progress.reach(min(1.0, next(answered) / passes))
-    scores = ask(scorer, questions, asked, asking)
+    scores, seconds = ask(scorer, questions, asked, asking), scorer.seconds
     print(f"Scored {len(asked)} questions with {scorer.computed} new passes through the model.")
-    return scores
+    if scorer.is_rounded:
+        scorer = open_scorer(model, source, answers, lean=True)
+        scores = near_ties.settle(scores, lambda some: ask(scorer, questions, [asked[i] for i in some], asking))
+        seconds += scorer.seconds
+        print(f"It computed in bf16, and settled near ties with {scorer.computed} passes in float32.")
+    return scorer.stamp | tallies.count(asked, scores) | {"seconds": seconds}

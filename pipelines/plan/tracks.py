@@ -38,16 +38,15 @@ def plan(record: Record) -> Plan:
 
 
 def _float_timing(record: Record, variants: list[Track]) -> list[Stage[Any]]:
-    """If there is an fp32 export that no variant is, and half of the memory holds it."""
+    """If the source has an fp32 export that is no variant, and that takes under a third of the memory."""
     is_timed_anyway = any(result.name == "cpu-fp32" for result in record.variants)
     if "speed" not in record.spec.measure or record.source.task != "text" or is_timed_anyway:
         return []
     for result, track in zip(record.variants, variants, strict=True):
         proof = track.checks[0]
-        if result.backend == "cpu" and isinstance(proof, CheckExport) and isinstance(proof.model, Build):
-            weights = proof.model.weights
-            is_fp32 = proof.model.passes[0][1].get("precision", "fp32") == "fp32"
-            if is_fp32 and 3 * weights.size_bytes < record.hardware["memory_bytes"]:
+        if result.backend == "cpu" and isinstance(proof, CheckExport) and isinstance(export := proof.model, Build):
+            is_plain = export.passes[0][1].get("precision", "fp32") == "fp32" and not isinstance(export.start, Build)
+            if is_plain and 3 * export.weights.size_bytes < record.hardware["memory_bytes"]:
                 return [TimeFloatExport.of(proof, record)]
     return []
 

@@ -36,26 +36,14 @@ class Score(Scoring[Mmlu]):
 
     def run(self, job: Job) -> Mmlu:
         from pipelines.data.questions import QuestionSet
-        from pipelines.measure import mmlu, near_ties
+        from pipelines.measure import mmlu
 
         questions = QuestionSet.load(job.data(self.questions))
         asked = questions.sample(self.stop, self.seed, self.subjects)[self.start :]
         asking = mmlu.Asking(self.shots, self.chat_template, self.is_cloze)
-        opening = job.open(self.model), job.open(self.origin), self.answers(job)
-        scorer = mmlu.open_scorer(*opening, parallel=True, quick=True)
-        scores, seconds = mmlu.ask_with_progress(scorer, questions, asked, asking), scorer.seconds
-        if scorer.is_rounded:
-            scorer = mmlu.open_scorer(*opening, lean=True)
-            scores = near_ties.settle(
-                scores, lambda some: mmlu.ask(scorer, questions, [asked[i] for i in some], asking)
-            )
-            seconds += scorer.seconds
-            print(f"It computed in bf16, and settled near ties with {scorer.computed} passes in float32.")
+        found = mmlu.examine(job.open(self.model), job.open(self.origin), self.answers(job), questions, asked, asking)
         return Mmlu(
-            **tallies.count(asked, scores),
-            ran_on=scorer.stamp["ran_on"],
-            hardware=scorer.stamp["hardware"],
-            seconds=seconds,
+            **found,
             source=self.source,
             shots=self.shots,
             chat_template=self.chat_template,

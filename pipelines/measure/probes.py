@@ -26,7 +26,8 @@ def flops() -> float:
 
 def memory_bandwidth(size_bytes: int = 1 << 30) -> float:
     """Bytes per second for all cores reading more than a cache holds."""
-    parts = [np.ones(size_bytes // 8 // machine.cores(), np.int64) for _ in range(machine.cores())]
-    with ThreadPoolExecutor(len(parts)) as pool:
-        seconds = best_seconds(lambda: list(pool.map(np.max, [part.view(np.uint8) for part in parts])), 7)
+    cores = machine.cores()
+    with ThreadPoolExecutor(cores) as pool:
+        parts = list(pool.map(lambda _: np.ones(size_bytes // cores, np.uint8), range(cores)))
+        seconds = best_seconds(lambda: list(pool.map(np.max, parts)), 7)
     return sum(part.nbytes for part in parts) / seconds

@@ -23,7 +23,9 @@ from pipelines.runtime.model_folder import ModelFolder
 GENERATED = 32
 REPEATS = 3
 _MOST_REPEATS = 9
-_SETTLE_S = 3.0  # A quick model repeats for this long, up to the most repeats.
+_SETTLE_S = 3.0  # While its repeats disagree, a quick model goes on for this long, up to the most repeats.
+_SETTLED_SPREAD = 0.05
+_BRIEF_S, _BRIEF_TOKENS = 0.4, 8  # Outside the headline, a slow model stops decoding once it has done both.
 _NOISY_SPREAD = 0.15
 _NOISY_NEIGHBOURS = 0.15  # Of the cores, used by other processes.
 
@@ -54,23 +56,35 @@ class Neighbours:
         return busy_now - busy_before > 0.05 + _NOISY_NEIGHBOURS * machine.cores() * (now - before)
 
 
-def _once(model: models.Generator, prompt: list[int]) -> tuple[float, float]:
+def _once(model: models.Generator, prompt: list[int], *, brief: bool) -> tuple[float, float]:
     """Seconds to the first token, and tokens per second after it."""
-    started = time.perf_counter()
-    arrivals = [time.perf_counter() for _ in model.generate(prompt, GENERATED, stop=False)]
+    started, arrivals = time.perf_counter(), []
+    for _ in model.generate(prompt, GENERATED, stop=False):
+        arrivals.append(time.perf_counter())
+        if brief and len(arrivals) >= _BRIEF_TOKENS and arrivals[-1] - arrivals[0] > _BRIEF_S:
+            break
     return arrivals[0] - started, (len(arrivals) - 1) / (arrivals[-1] - arrivals[0])
 
 
-def _timing(model: models.Generator, length: int, warm_up: bool) -> tuple[Timing, list[tuple[float, float]]]:
+def _spread(samples: list[tuple[float, float]]) -> float:
+    """The middle half of the repeats, over their median, in the phase where that is wider."""
+    phases = [1 / first for first, _ in samples], [rate for _, rate in samples]
+    return max(float(np.subtract(*np.percentile(rates, [75, 25]))) / median(rates) for rates in phases)
+
+
+def _timing(model: models.Generator, length: int, *, is_headline: bool) -> tuple[Timing, list[tuple[float, float]]]:
     prompt = np.random.default_rng(length).integers(100, 400, length).tolist()
-    if warm_up:
-        _once(model, prompt)
+    if is_headline:
+        _once(model, prompt, brief=True)  # To warm up.
     neighbours, started = Neighbours(), time.perf_counter()
-    samples: list[tuple[float, float]] = []
-    while len(samples) < REPEATS or (len(samples) < _MOST_REPEATS and time.perf_counter() - started < _SETTLE_S):
-        samples.append(_once(model, prompt))
+    samples = [_once(model, prompt, brief=not is_headline) for _ in range(REPEATS)]
+    while (
+        _spread(samples) > _SETTLED_SPREAD
+        and len(samples) < _MOST_REPEATS
+        and time.perf_counter() - started < _SETTLE_S
+    ):
+        samples.append(_once(model, prompt, brief=not is_headline))
     prefill, decode = [length / first for first, _ in samples], [rate for _, rate in samples]
-    spread = max(float(np.subtract(*np.percentile(rates, [75, 25]))) / median(rates) for rates in (prefill, decode))
     timing = Timing(
         prompt_tokens=length,
         time_to_first_token_s=median(first for first, _ in samples),
@@ -78,7 +92,7 @@ def _timing(model: models.Generator, length: int, warm_up: bool) -> tuple[Timing
         prefill_range=(min(prefill), max(prefill)),
         decode_tokens_per_s=median(decode),
         decode_range=(min(decode), max(decode)),
-        noisy=spread > _NOISY_SPREAD or neighbours.intruded(),
+        noisy=_spread(samples) > _NOISY_SPREAD or neighbours.intruded(),
     )
     return timing, samples
 
@@ -99,9 +113,9 @@ def _measure(
     lengths = list(dict.fromkeys(min(n, model.context_length - GENERATED) for n in prompt_lengths))
     timings, samples = list[Timing](), {}
     for length in lengths:
-        timing, samples[length] = _timing(model, length, warm_up=not timings)
+        timing, samples[length] = _timing(model, length, is_headline=not timings)
         if timing.noisy and not timings:  # The headline rests on this one, so it gets a second chance.
-            timing, samples[length] = _timing(model, length, warm_up=False)
+            timing, samples[length] = _timing(model, length, is_headline=True)
         timings.append(timing)
         progress.reach(len(timings) / len(lengths))
     (output / "samples.json").write_text(json.dumps(samples))

@@ -1,6 +1,7 @@
 """A model that a stage was given, with what opening it takes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,10 @@ class ModelFolder:
         return models.open_generator(self.folder, self.scratch, trust_remote_code=self.trust_remote_code)
 
     def tokenizer(self) -> Any:
+        return self._tokenizer
+
+    @cached_property
+    def _tokenizer(self) -> Any:
         from pipelines.runtime.tokenizer import load_tokenizer
 
         return load_tokenizer(self.folder, trust_remote_code=self.trust_remote_code)
@@ -35,4 +40,4 @@ class ModelFolder:
     def stop_tokens(self) -> list[int]:
         from pipelines.runtime.tokenizer import stop_tokens
 
-        return stop_tokens(self.folder, trust_remote_code=self.trust_remote_code)
+        return stop_tokens(self.folder, tokenizer=self._tokenizer)

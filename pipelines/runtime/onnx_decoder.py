@@ -11,7 +11,7 @@ import onnxruntime as ort
 
 from pipelines import machine
 from pipelines.models import layout
-from pipelines.runtime import providers
+from pipelines.runtime import providers, widen
 from pipelines.runtime.decoder import Decoder, Logits
 from pipelines.runtime.feeds import empty_inputs, token_feeds
 from pipelines.runtime.package import Package
@@ -65,6 +65,7 @@ class OnnxDecoder(Decoder):
         _score_only_where_asked(package.models["decoder"].graph)
 
         def open_part(part: str) -> Any:
+            widen.at_the_edges(package.models[part].graph, but=("past", "present") if self._in_place else ())
             graph = ir.to_proto(package.models[part]).SerializeToString()
             # The callers' threads work too, so the pool has one fewer for each further lane.
             threads = machine.cores() - self._lanes + 1

@@ -82,6 +82,8 @@ def load_rounded(folder: Path, device: torch.device, *, trust_remote_code: bool 
     model = load_lean(folder, device, trust_remote_code=trust_remote_code)
     has_room = checkpoint_bytes(folder) < 0.4 * psutil.virtual_memory().available
     head = model.get_output_embeddings()
+    if has_room:
+        head.weight = nn.Parameter(head.weight.float(), requires_grad=False)
     for module in model.modules():
         if isinstance(module, nn.Linear) and module.weight.dtype == torch.bfloat16 and module is not head:
             module.forward = _rounding_linear(module, packed=has_room)  # type: ignore[method-assign]

@@ -22,7 +22,7 @@ def load_tokenizer(folder: Path, *, trust_remote_code: bool = False) -> Any:
     return AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
 
 
-def stop_tokens(folder: Path, *, trust_remote_code: bool = False) -> list[int]:
+def stop_tokens(folder: Path, *, trust_remote_code: bool = False, tokenizer: Any = None) -> list[int]:
     """The tokens that end generation, from the generation config, the model config and the tokenizer."""
     found: list[Any] = []
     for name in ("generation_config.json", "config.json"):
@@ -30,7 +30,7 @@ def stop_tokens(folder: Path, *, trust_remote_code: bool = False) -> list[int]:
             config = json.loads((folder / name).read_text(encoding="utf-8-sig"))
             tokens = config.get("eos_token_id", (config.get("text_config") or {}).get("eos_token_id"))
             found += tokens if isinstance(tokens, list) else [tokens]
-    found.append(load_tokenizer(folder, trust_remote_code=trust_remote_code).eos_token_id)
+    found.append((tokenizer or load_tokenizer(folder, trust_remote_code=trust_remote_code)).eos_token_id)
     return [token for token in dict.fromkeys(found) if token is not None]
 
 

@@ -1,4 +1,4 @@
-"""A temporary float32 copy of a bf16 artifact, because the CPU provider has no bf16 kernels."""
+"""Float32 in place of bf16, for which the CPU provider has no kernels and NumPy no type."""
 
 from pathlib import Path
 
@@ -32,6 +32,23 @@ def runnable(folder: Path, provider: Provider, scratch: Path) -> Path:
                 _widen_attributes(node)
     package.save(weights)
     return weights.folder
+
+
+def at_the_edges(graph: ir.Graph, *, but: tuple[str, ...] = ()) -> None:
+    """Make a graph take and give float32, except for the values whose names start with one of `but`."""
+    for value in graph.inputs:
+        if value.dtype == _NARROW and not str(value.name).startswith(but):
+            users, cast = list(value.uses()), ir.node("Cast", [value], {"to": _NARROW}, name=f"{value.name}/narrow")
+            cast.outputs[0].name, value.dtype = cast.name, _WIDE
+            graph.insert_before(graph[0], cast)
+            for user, index in users:
+                user.replace_input_with(index, cast.outputs[0])
+    for index, value in enumerate(graph.outputs):
+        if value.dtype == _NARROW and not (name := str(value.name)).startswith(but):
+            value.name, cast = f"{name}/narrow", ir.node("Cast", [value], {"to": _WIDE}, name=f"{name}/wide")
+            cast.outputs[0].name, cast.outputs[0].dtype = name, _WIDE
+            graph.append(cast)
+            graph.outputs[index] = cast.outputs[0]
 
 
 def _widen_attributes(node: ir.Node) -> None:

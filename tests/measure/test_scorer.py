@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx_ir as ir
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -16,7 +17,9 @@ from pipelines.data import builtin, question_files, subjects
 from pipelines.measure import mmlu, near_ties
 from pipelines.measure.answers import Answers
 from pipelines.measure.scorer import Scorer
-from pipelines.runtime import models
+from pipelines.runtime import models, providers
+from pipelines.runtime.onnx_decoder import OnnxDecoder
+from pipelines.runtime.package import Package, WeightFile
 from pipelines.runtime.tokenizer import load_tokenizer
 
 SUBJECTS = ["anatomy", "virology"]
@@ -206,3 +209,20 @@ def test_other_kinds_of_task_equal_stock_lm_evals(checkpoint, bench, tmp_path):
     assert {score.task for score in record.variants[0].tasks} == set(names)
     for score in record.variants[0].tasks:
         assert score.value == pytest.approx(stock["results"][score.task][f"{score.metric},none"], rel=1e-3)
+
+
+def test_a_graph_with_bf16_at_its_edges_is_scored(checkpoint, bench, tmp_path):
+    """As on CUDA. The CPU has no other bf16 kernel than Cast, so the rest of this graph stays float32."""
+    plain = Path(bench.run(checkpoint("llama"), precision="fp32").variants[0].path)
+    package = Package.open(plain)
+    graph = package.models["decoder"].graph
+    index = [value.name for value in graph.outputs].index("logits")
+    graph.outputs[index].name = "wide"
+    cast = ir.node("Cast", [graph.outputs[index]], {"to": ir.DataType.BFLOAT16}, name="narrowing")
+    cast.outputs[0].name, cast.outputs[0].dtype = "logits", ir.DataType.BFLOAT16
+    graph.append(cast)
+    graph.outputs[index] = cast.outputs[0]
+    package.save(WeightFile(tmp_path / "narrow"))
+
+    ours, exact = (OnnxDecoder(folder, providers.cpu()).logits([5, 6, 7], 2) for folder in (tmp_path / "narrow", plain))
+    np.testing.assert_array_equal(ours, torch.from_numpy(exact).bfloat16().float())

@@ -25,13 +25,13 @@ class Bandwidth(BaseModel):
 
 
 def timing_needs(weights: Weights, lengths: tuple[int, ...], costs: Costs) -> Needs:
-    seconds = costs.compute_s(4 * sum(lengths)) + costs.decode_s(weights, 130 * len(lengths))
+    seconds = costs.compute_s(4 * sum(lengths)) + costs.decode_s(weights, 80 + 40 * len(lengths))
     memory = costs.loaded_bytes(weights)
     if not weights.is_pytorch:
         memory += 2 * costs.logits_bytes * max(lengths) / 256  # It has logits at every position.
     elif 4 * costs.parameters < 0.7 * machine.memory_bytes():
         memory = TORCH_BYTES + costs.stored_bytes + costs.widened_bytes
-    return Needs(memory, 0, costs.opening_s(weights) + max(seconds, 3.0 * len(lengths)))
+    return Needs(memory, 0, costs.opening_s(weights) + max(seconds, 1.5 * len(lengths)))
 
 
 class Time(OfModel[Timed]):

@@ -24,6 +24,7 @@ _CASES = {
     "100 MB of prose as questions": ("mmlu", "a.txt", "", f"{_PROSE}\n", 1_560_000),
     "100 MB of prose on one line as questions": ("mmlu", "a.txt", "", _PROSE, 1_580_000),
     "190 MB CSV of 10 million rows as text": ("drift_text", "a.csv", "text\n", "Some words, truly.\n", 10**7),
+    "190 MB CSV of 10 million rows as examples": ("examples", "a.csv", "text,label\n", "It is late.,orders\n", 10**7),
     "Thirty texts of 100 MB": ("drift_text", "texts/0.txt", "", f"{_PROSE}\n", 1_560_000),
 }
 

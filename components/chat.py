@@ -9,6 +9,7 @@ class Turn:
     question: str
     reply: str = ""
     note: str = ""
+    role: str = "user"  # Whose the question is. An example may end with a tool's turn.
 
 
 @dataclass
@@ -16,15 +17,19 @@ class Side:
     variant: str
     turns: list[Turn] = field(default_factory=list)
     status: str = ""
+    opening: list[dict[str, str]] = field(default_factory=list)  # An example's turns before its last.
 
     def messages(self) -> list[dict[str, str]]:
         """For its model: the turns that were answered, then the last question."""
         *earlier, last = self.turns
-        messages = []
+        messages = list(self.opening)
         for turn in earlier:
             if turn.reply:
-                messages += [{"role": "user", "content": turn.question}, {"role": "assistant", "content": turn.reply}]
-        return [*messages, {"role": "user", "content": last.question}]
+                messages += [
+                    {"role": turn.role, "content": turn.question},
+                    {"role": "assistant", "content": turn.reply},
+                ]
+        return [*messages, {"role": last.role, "content": last.question}]
 
 
 @dataclass
@@ -46,6 +51,12 @@ class Chat:
         for side in self.sides:
             side.turns.append(Turn(shown))
             side.status = "Waiting for its turn, or loading…"
+
+    def ask_example(self, prompt: list[dict[str, str]], question: dict[str, Any]) -> None:
+        *opening, last = prompt
+        self.ask(last["content"], question | {"is_example": True})
+        for side in self.sides:
+            side.opening, side.turns[-1].role = opening, last["role"]
 
     def stop(self, note: str) -> None:
         if self.asking is None:

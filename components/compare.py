@@ -17,18 +17,23 @@ from components.visitors import Visitor
 from pipelines.errors import Refused
 from pipelines.plan import options
 from pipelines.record import ACTIVE, Record
-from pipelines.report import documents, figures, format, panels, tables
-from pipelines.service import reopening, runs
+from pipelines.report import changes, documents, figures, format, panels, tables
+from pipelines.service import changed_replies, reopening, runs
 from pipelines.spec import JUDGING_OPTIONS
 from pipelines.store import examples
 
-_PLOTS = 15
+_PLOTS = 21
 _REMEMBERED = 16
+_ON_BUTTON = """element.addEventListener('click', (event) => {
+    const button = event.target.closest('button');
+    if (button) trigger('select', {...button.dataset});
+});"""
 
 
 class _Drawn(NamedTuple):
     overview: str
     results: str
+    changes: str
     plots: list[PlotData]
     evidence: str
 
@@ -47,7 +52,10 @@ def _links(view: View, record: Record) -> str:
 
 def outline(record: Record) -> Any:
     """It changes when there is something new to compare, not with every step of progress."""
-    results = [(each.status, bool(each.mmlu), bool(each.drift), bool(each.speed)) for each in record.results]
+    results = [
+        (each.status, bool(each.mmlu), bool(each.examples), bool(each.drift), bool(each.speed))
+        for each in record.results
+    ]
     rounds = sum(each.seconds is not None for each in record.rounds)
     return record.id, record.status, record.finished, record.answered, rounds, results
 
@@ -66,6 +74,7 @@ class CompareTab:
             )
         self._not_applied = html()
         self._results = html()
+        self.changes = html(js_on_load=_ON_BUTTON)
         with gr.Row(elem_classes="op-extend", visible=False) as self._extending:
             self._size = gr.Textbox(label="Questions in all", max_lines=1)
             extend = gr.Button("Extend the sample")
@@ -75,7 +84,7 @@ class CompareTab:
         self._evidence = html()
         judging = list(self._judging.values())
         self._optional = [self._prove, self._controls, self._extending, *self._plots]
-        self._texts = [self._overview, self._results, self._evidence]
+        self._texts = [self._overview, self._results, self.changes, self._evidence]
         self.outputs = [*self._optional, *self._texts, self._not_applied, self._size, self.others, *judging]
         self.actions = [
             self._prove.click(self._on_prove, view, None, **QUIET),
@@ -146,6 +155,7 @@ class CompareTab:
                 self._overview: drawn.overview,
                 self._controls: gr.update(visible=True),
                 self._results: drawn.results,
+                self.changes: drawn.changes,
                 self._evidence: drawn.evidence + _links(view, record),
             }
         )
@@ -174,6 +184,9 @@ class CompareTab:
         if not (drawn := self._drawings.get(key)):
             plots = [PlotData(type="plotly", plot=f.to_json()) for f in figures.all_figures(tables.entries(records))]
             flips = tables.flips(records[0], runs.sample_of(self._access.store, records[0]))
-            drawn = _Drawn(panels.overview(records), panels.results(records), plots, panels.evidence(records, flips))
+            changed = changes.html(changed_replies.of(self._access.store, records[0]), can_open=True)
+            drawn = _Drawn(
+                panels.overview(records), panels.results(records), changed, plots, panels.evidence(records, flips)
+            )
             self._drawings = dict([*self._drawings.items(), (key, drawn)][-_REMEMBERED:])
         return drawn

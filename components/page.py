@@ -55,6 +55,7 @@ class Page:
                     self._compare = CompareTab(access, view)
                 with gr.Tab("Try it", id="try"):
                     self._try = TryTab(access, view)
+                    self._try.open_examples_of(self._compare.changes, view, self._tabs)
                 with gr.Tab("Publish", id="publish"):
                     self._publish = PublishTab(access, view)
             self._by_name = {str(tab.id): tab for tab in self._tabs.children if isinstance(tab, gr.Tab)}

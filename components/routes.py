@@ -15,7 +15,7 @@ from components.access import Access
 from pipelines.errors import Refused
 from pipelines.publish import push
 from pipelines.report import documents, panels, tables
-from pipelines.service import runs
+from pipelines.service import changed_replies, runs
 from pipelines.store.artifacts import variant_of
 
 _FORM = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -67,7 +67,8 @@ def all_routes(access: Access) -> list[Route]:
                 return StreamingResponse(push.zipped(record, variant), media_type="application/zip", headers=headers)
             others = [access.beside(visitor, record, other) for other in address.others_in(request.query_params)]
             flips = tables.flips(record, runs.sample_of(access.store, record))
-            text = documents.render(form, [access.shown(each) for each in (record, *others)], flips)
+            changed = changed_replies.to_share(access.store, record)
+            text = documents.render(form, [access.shown(each) for each in (record, *others)], flips, changed)
         except Refused as refusal:
             return PlainTextResponse(str(refusal), 404)
         return Response(

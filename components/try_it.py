@@ -13,6 +13,7 @@ from components.chat import Chat, Side
 from components.view import IN_ORDER, QUIET, Updates, View, empty, explained, html
 from pipelines.errors import Failed, Refused
 from pipelines.record import Record
+from pipelines.service import changed_replies
 from pipelines.store.artifacts import artifact_of, variant_of
 
 _REPLY_TOKENS = 160
@@ -24,6 +25,10 @@ _REDRAW_S = 0.08
 def _pane(side: Side) -> str:
     """A model's words are shown as text, never as Markdown or HTML."""
     bubbles = []
+    for message in side.opening:
+        role, text = message["role"], message["content"]
+        kind, text = (role, text) if role in {"user", "assistant"} else ("aside", f"{role.title()}: {text}")
+        bubbles.append(f'<p class="op-{kind}">{escape(text)}</p>')
     for turn in side.turns:
         parts = {"user": turn.question, "assistant": turn.reply, "aside": turn.note}
         bubbles += [f'<p class="op-{kind}">{escape(text)}</p>' for kind, text in parts.items() if text]
@@ -79,6 +84,29 @@ class TryTab:
         clear.click(self._on_clear, view, drawn, **QUIET)
         chosen = [side.input for side in self._sides]
         gr.on(chosen, self._on_choice, [view, *self._sides], drawn, **IN_ORDER)
+
+    def open_examples_of(self, listing: gr.HTML, view: gr.State, tabs: gr.Tabs) -> None:
+        """`listing` has a button for each changed reply."""
+        opened = listing.select(self._on_example, view, [tabs, *self._sides], **QUIET)
+        opened.success(self._answer, view, [*self._panes, self._stop], trigger_mode="multiple", **QUIET)
+
+    @explained
+    def _on_example(self, view: View, event: gr.EventData, request: gr.Request) -> tuple[gr.Tabs, str, str]:
+        """The variant that changed the reply answers on the right, beside the one that changed the fewest."""
+        record = self._access.record(self._access.gate.visitor(request), view.run)
+        listed = changed_replies.of(self._access.store, record)
+        chosen = next(
+            (each for each in listed if (each.variant, str(each.number)) == (event.variant, event.number)), None
+        )
+        if not chosen:
+            raise Refused("That reply is no longer among this run's; choose another.")
+        artifact_of(record, variant_of(record, chosen.variant))
+        others = {v.name: v.examples.changed for v in record.variants if v.examples and v.status == "done"}
+        others.pop(chosen.variant, None)
+        closest = min(others, key=others.__getitem__, default=chosen.variant)
+        view.chat.restart(record.id, [closest, chosen.variant])
+        view.chat.ask_example(chosen.exchange.prompt, {"tokens": _REPLY_TOKENS})
+        return gr.Tabs(selected="try"), closest, chosen.variant
 
     def _drawn(self, chat: Chat) -> Updates:
         panes = dict(zip(self._panes, map(_pane, chat.sides or [Side(""), Side("")]), strict=True))

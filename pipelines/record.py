@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from pipelines.spec import RunSpec
+from pipelines.spec import DEFAULT_EXAMPLES, RunSpec
 
 Status = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 Mend = Literal["architecture", "config", "index", "tensors", "tokenizer"]
 Interval = tuple[float, float]
-Sample = Literal["mmlu", "cloze", "drift", "wer"]  # What a verdict can rest on, and a budget can enlarge.
+Sample = Literal["mmlu", "cloze", "examples", "drift", "wer"]  # What a verdict can rest on, and a budget can enlarge.
 MMLU_NAMES = ("MMLU", "MMLU dev sample")  # Any other questions go by the name of their file.
 TIMED_IN_BF16 = "The baseline was timed in bf16."  # Stored among its notes; without it, a PyTorch baseline ran in fp32.
 
@@ -53,6 +53,18 @@ class Source(BaseModel):
         return 4 * self.parameters if self.base else self.weight_bytes
 
 
+class Lengths(BaseModel):
+    """A conversation's mean length in characters, for estimates."""
+
+    prompt: int
+    reply: int
+
+    @property
+    def tokens(self) -> tuple[float, float]:
+        """Roughly, with what a chat template adds to a prompt."""
+        return self.prompt / 4 + 10, self.reply / 3
+
+
 class Data(BaseModel):
     """Questions, text or audio that a run uses."""
 
@@ -61,6 +73,8 @@ class Data(BaseModel):
     note: str | None = None
     available: int = 0
     preview: str | None = None  # What was read, for the user to check before the run. A stored record has none.
+    lengths: Lengths | None = None  # Only conversations have them.
+    is_private: bool = False  # It is a part of the user's examples.
 
 
 class Tally(BaseModel):
@@ -111,6 +125,30 @@ class Mmlu(Measured):
     sample: str | None = None  # The protocol without the size: a shorter sample is the start of a longer one.
     log_likelihoods: list[list[float]] = []  # Of each option of each question; for cloze, per character.
     estimate: Estimate | None = None
+
+
+class Examples(Measured):
+    """Greedy replies to the user's own examples. It holds none of their text."""
+
+    count: int
+    references: int  # How many of them come with a reply.
+    form: Literal["json", "short", "prose"]  # Of the references, or without any of the baseline's replies.
+    basis: Literal["exact_match", "agreement", "drift"]  # The figure that can rank builds on these examples.
+    changed: int
+    agreement: float
+    agreement_interval: Interval | None  # The baseline agrees with itself for certain.
+    exact_match: float | None = None
+    interval: Interval | None = None  # Exact match's.
+    marks: str = ""  # 1 or 0 for each example that has a reference, in the sample's order.
+    valid_json: float | None = None
+    fields: dict[str, float] = {}
+    shortened: int  # Prompts that lost their beginning to the model's context length.
+    seconds: float
+    source: str
+    protocol: str
+    sample: str  # As for questions.
+    stage: str  # Whose folder in the store holds the replies.
+    difference: Difference | None = None  # In the figure that `basis` names.
 
 
 class Drift(Measured):
@@ -168,12 +206,23 @@ class Repetition(Measured):
     worse_than_baseline: bool | None = None
 
 
+class Verdict(BaseModel):
+    outcome: Literal["within", "worse", "undecided"]
+    basis: Sample | Literal["tasks"]
+    text: str
+    more_questions: int | None = None
+
+
 class TaskScore(Measured):
     task: str
     metric: str
     value: float
     interval: Interval | None
     samples: int
+    marks: str = ""  # 1 or 0 for each sample, where the metric is right or wrong,
+    protocol: str = ""  # and a fingerprint of what they asked.
+    difference: Difference | None = None
+    verdict: Verdict | None = None
 
 
 class Speech(Measured):
@@ -217,13 +266,6 @@ class Inventory(BaseModel):
     files: dict[str, str]
 
 
-class Verdict(BaseModel):
-    outcome: Literal["within", "worse", "undecided"]
-    basis: Sample
-    text: str
-    more_questions: int | None = None
-
-
 class Result(BaseModel):
     """The baseline, or one variant."""
 
@@ -244,6 +286,7 @@ class Result(BaseModel):
     files: dict[str, str] = {}  # Name -> SHA-256, as checked.
     mmlu: Mmlu | None = None
     cloze: Mmlu | None = None
+    examples: Examples | None = None
     drift: Drift | None = None
     speed: Speed | None = None
     repetition: Repetition | None = None
@@ -293,7 +336,7 @@ class Round(BaseModel):
     """What a budget added to the request: one sample enlarged, for the baseline and these variants."""
 
     sample: Sample
-    size: int  # In questions, windows or clips.
+    size: int  # In questions, examples, windows or clips.
     variants: list[str]
     expected_s: float
     seconds: float | None = None  # Once it is over.
@@ -352,6 +395,8 @@ class Record(BaseModel):
         """The sizes that a sample has been asked for at, in order, as far as a variant or the baseline goes."""
         if sample in {"mmlu", "cloze"}:
             first = [*self.earlier_samples, self.asked] if sample in self.spec.measure else []
+        elif sample == "examples":
+            first = [min(self.spec.example_count or DEFAULT_EXAMPLES, self.data["examples"].available)]
         else:
             first = [self.spec.drift_windows if sample == "drift" else self.spec.clips]
         rounds = [each for each in self.rounds if each.sample == sample]

@@ -20,6 +20,7 @@ FIT, AS_IS, IMPORTED = "fit", "as-is", "imported"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_PRECISIONS = ("int8", "q4_k_m")
 DEFAULT_QUESTIONS = 114  # Enough for a first look within minutes; a sample can be extended afterwards.
+DEFAULT_EXAMPLES = 300  # With 272, a build that changes no reply is proven within 2 points.
 _UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _HUB_URL = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([^?#]+).*", re.IGNORECASE)
 
@@ -187,6 +188,17 @@ class RunSpec(BaseModel):
         PathText, Option("measure", "Task folder", "lm-eval task files of your own", "PATH", path=True)
     ] = None
 
+    examples: Annotated[
+        PathText,
+        Option(
+            "data",
+            "Examples of your task",
+            "conversations or prompts; builds are calibrated on some and judged on the others",
+            "PATH",
+            path=True,
+            upload="single",
+        ),
+    ] = None
     mmlu: Annotated[
         PathText,
         Option(
@@ -222,6 +234,20 @@ class RunSpec(BaseModel):
             visitors=True,
         ),
     ] = ()
+    example_count: Annotated[
+        int | None,
+        Field(ge=1),
+        Option(
+            "data",
+            "Examples to ask",
+            f"the default is {DEFAULT_EXAMPLES}, or fewer if replies are prose",
+            visitors=True,
+        ),
+    ] = None
+    share_examples: Annotated[
+        bool,
+        Option("data", "Share the examples", "let HTML reports and exported recipes hold their text", visitors=True),
+    ] = False
     clips: Annotated[int, Field(ge=1), Option("data", "Clips to transcribe", "for Whisper", visitors=True)] = 100
     language: Annotated[
         str,
@@ -284,6 +310,8 @@ class RunSpec(BaseModel):
     def _consistent(self) -> Self:
         if (self.executor == "ray") != bool(self.address):
             raise ValueError("--executor ray and --address go together; give both or neither")
+        if (self.example_count or self.share_examples) and not self.examples:
+            raise ValueError("--example-count and --share-examples are about --examples; give that, or leave them out")
         if self.workflow and (self.precision or self.fit):
             raise ValueError("an imported workflow sets its own precision; leave out --precision and --fit")
         return self

@@ -121,6 +121,14 @@ def home(finished, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def routed(once, checkpoint):
+    """A folder with a tiny ticket router, its examples, and in `home` a read-only store that has judged it on them."""
+    from tests import router
+
+    return once("routed", lambda folder: router.train_and_judge(checkpoint("llama"), folder))
+
+
+@pytest.fixture(scope="session")
 def real_model():
     """For slow tests: a model's folder from the real Hub."""
 

@@ -38,8 +38,8 @@ def import_recipe(arguments: Namespace) -> int:
 
 def _run_specs(specs: list[RunSpec], arguments: Namespace) -> int:
     gated = any("max_loss" in spec.model_fields_set for spec in specs)
-    if gated and not all(spec.asks_questions for spec in specs):
-        raise Refused("--max-loss needs a score to judge; keep mmlu in --measure.")
+    if gated and not all(spec.asks_questions or spec.examples or spec.tasks for spec in specs):
+        raise Refused("--max-loss needs a score to judge; keep mmlu in --measure, or give --examples or --tasks.")
     store, token = Store(), get_token()
     proposals = [runs.propose(store, spec, token) for spec in specs]
     for proposal in proposals:
@@ -53,7 +53,7 @@ def _run_specs(specs: list[RunSpec], arguments: Namespace) -> int:
     for note in dict.fromkeys(note for proposal in proposals for note in proposal.record.notes):
         say(note)
     records = _carry_out(store, [(proposal.record, runs.start(store, proposal)) for proposal in proposals], token)
-    print_records(records, as_json=arguments.json)
+    print_records(store, records, as_json=arguments.json)
     return max(map(_exit_status, records))
 
 
@@ -84,7 +84,7 @@ def resume(arguments: Namespace) -> int:
     more_s = RunSpec.parse(model="any", budget=arguments.budget).budget
     lock = reopening.reopen(store, run_id, questions=questions, more_s=more_s)
     records = _carry_out(store, [(store.load(run_id), lock)], get_token())
-    print_records(records, as_json=arguments.json)
+    print_records(store, records, as_json=arguments.json)
     return _exit_status(records[0])
 
 

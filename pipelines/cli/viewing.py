@@ -10,9 +10,9 @@ from pipelines.cli import say
 from pipelines.errors import Refused
 from pipelines.models import catalog as known
 from pipelines.record import Record
-from pipelines.report import documents, format, progress, sentences, support, tables
+from pipelines.report import changes, documents, format, progress, sentences, support, tables
+from pipelines.service import changed_replies, runs
 from pipelines.service import doctor as diagnosis
-from pipelines.service import runs
 from pipelines.store import examples
 from pipelines.store.database import Store
 
@@ -21,7 +21,7 @@ def find(store: Store, name: str) -> Record:
     return examples.load().get(name) or store.get(store.resolve(name))
 
 
-def print_records(records: Sequence[Record], *, as_json: bool) -> None:
+def print_records(store: Store, records: Sequence[Record], *, as_json: bool) -> None:
     if as_json:
         print(documents.render("json", records))
     for record in records:
@@ -35,6 +35,10 @@ def print_records(records: Sequence[Record], *, as_json: bool) -> None:
             print(
                 f"\n{record.id}  {record.source.name}  {state}\n\n{tables.summary(tables.entries([record])).text()}\n"
             )
+            if record.baseline.examples:
+                print(tables.examples(tables.entries([record])).text(), end="\n\n")
+            if changed := changed_replies.of(store, record):
+                print(changes.text(changed), end="\n\n")
             print(
                 "\n".join(
                     [
@@ -62,14 +66,16 @@ def list_runs(arguments: Namespace) -> int:
 
 
 def show(arguments: Namespace) -> int:
-    print_records([find(Store(), arguments.run)], as_json=arguments.json)
+    store = Store()
+    print_records(store, [find(store, arguments.run)], as_json=arguments.json)
     return 0
 
 
 def report(arguments: Namespace) -> int:
     store, output = Store(), Path(arguments.output).expanduser()
     records = [find(store, name) for name in arguments.runs]
-    text = documents.render(output.suffix, records, tables.flips(records[0], runs.sample_of(store, records[0])))
+    flips = tables.flips(records[0], runs.sample_of(store, records[0]))
+    text = documents.render(output.suffix, records, flips, changed_replies.to_share(store, records[0]))
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(text, encoding="utf-8", newline="")

@@ -19,9 +19,9 @@ _NAMES = {
     "text": ("text", "content document sentence"),
     "messages": ("messages", "conversations conversation"),
     "system": ("system", "systemprompt"),
-    "prompt": ("prompt instruction", "question input"),
-    "input": ("input", "context"),
-    "reply": ("reply completion response output", "answer"),
+    "prompt": ("prompt instruction", "question input query", "text"),
+    "input": ("input", "context question"),
+    "reply": ("reply completion response output", "answer chosen", "label target"),
     "clip": (
         "clip filename file path audio filepath audiopath audiofile audiofilepath audiofilename "
         "wav wavpath wavfilename",

@@ -1,6 +1,6 @@
 """Conversations in the usual layouts: `messages`, ShareGPT, Alpaca, and prompt with completion."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pipelines.data import columns as naming
@@ -8,7 +8,7 @@ from pipelines.data.choices import parse_list
 from pipelines.data.columns import Columns
 from pipelines.data.conversations import Conversation
 from pipelines.data.reading import Reading, shortened
-from pipelines.data.tables import Row, Table
+from pipelines.data.tables import Row, Table, objects
 
 _ROLES = {
     **dict.fromkeys(["system", "developer"], "system"),
@@ -33,6 +33,11 @@ def read(table: Table, columns: Columns, reading: Reading) -> Iterator[Conversat
         reply = columns.find("reply", table, [prompt])
         extra = columns.find("input", table, [prompt, reply])
     roles = {"system": system, "messages": messages, "prompt": prompt, "input": extra, "reply": reply}
+    return read_as(table, roles, reading)
+
+
+def read_as(table: Table, roles: Mapping[str, int | None], reading: Reading) -> Iterator[Conversation]:
+    system, messages, prompt, extra, reply = map(roles.get, ("system", "messages", "prompt", "input", "reply"))
     try:
         for row in table.rows:
             turns = _turns(table, row, system, "system", reading)
@@ -40,9 +45,14 @@ def read(table: Table, columns: Columns, reading: Reading) -> Iterator[Conversat
             if more := table.text(row, extra).strip():  # Alpaca's input belongs to its instruction.
                 asked = [turns.pop()["content"]] if turns and turns[-1]["role"] == "user" else []
                 turns.append({"role": "user", "content": "\n\n".join([*asked, more])})
-            if not any(turn["role"] == "user" for turn in turns):
+            if not any(turn["role"] == "user" and turn["content"].strip() for turn in turns):
                 raise table.refusal(row, "it has no prompt or user's turn; fill it in or delete the row")
-            yield turns + _turns(table, row, reply, "assistant", reading)
+            answer = _turns(table, row, reply, "assistant", reading)
+            if reply is not None and not answer:
+                reading.remark("Taken as prompts without a reply", f"{table.place} row {row[0]}")
+            if any("\xa0" in turn["content"] for turn in turns + answer):
+                reading.remark("Has no-break spaces, which a model reads differently from spaces", table.place)
+            yield turns + answer
     finally:
         naming.report(table, roles, reading)
 
@@ -54,6 +64,9 @@ def _turns(table: Table, row: Row, column: int | None, role: str | None, reading
         return []
     if isinstance(cell, str) and not role:
         cell = parse_list(cell)
+    is_listed_reply = role == "assistant" and isinstance(cell, list) and not (cell and objects.is_turn(cell[0]))
+    if is_listed_reply or (role == "assistant" and isinstance(cell, dict)):
+        return [{"role": "assistant", "content": table.as_text(row, column, objects.as_json(cell))}]
     if isinstance(cell, list):
         return [_turn(table, row, column, item, reading) for item in cell]
     if not role:

@@ -9,15 +9,33 @@ from string import ascii_uppercase
 from typing import Literal, NamedTuple
 
 from pipelines import hub
-from pipelines.data import builtin, conversations, files, question_files, subjects, texts, transcripts
+from pipelines.data import (
+    builtin,
+    conversations,
+    example_files,
+    examples,
+    files,
+    question_files,
+    subjects,
+    texts,
+    transcripts,
+)
 from pipelines.data.columns import Columns
+from pipelines.data.conversations import Conversation
 from pipelines.data.questions import QuestionSet
 from pipelines.data.reading import Reading, counted, printable
 from pipelines.errors import Refused
+from pipelines.record import Lengths
 from pipelines.spec import RunSpec
 
 # What a run can need -> the option that names the user's own.
-OPTIONS = {"questions": "mmlu", "drift": "drift_text", "calibration": "calibration", "audio": "audio"}
+OPTIONS = {
+    "examples": "examples",
+    "questions": "mmlu",
+    "drift": "drift_text",
+    "calibration": "calibration",
+    "audio": "audio",
+}
 
 
 class Gathered(NamedTuple):
@@ -26,6 +44,8 @@ class Gathered(NamedTuple):
     note: str | None = None
     available: int = 0
     preview: str | None = None  # Of the user's own files.
+    lengths: Lengths | None = None
+    is_private: bool = False
 
 
 def named(spec: RunSpec) -> list[str]:
@@ -40,7 +60,15 @@ def read(spec: RunSpec, roles: Iterable[str]) -> dict[str, Gathered]:
         "calibration": lambda: text("calibration", spec.calibration, columns),
         "audio": lambda: audio(spec.audio, columns),
     }
-    found = {role: readers[role]() for role in roles}
+    wanted = list(roles)
+    # The examples stand in for the texts that the user didn't name.
+    shares = set()
+    if "examples" in wanted:
+        shares = {"examples"} | ({"drift", "calibration"} - set(named(spec)))
+    found = {role: readers[role]() for role in wanted if role not in shares}
+    if shares:
+        found |= _from_examples(spec, shares.intersection(wanted), found.get("calibration"), columns)
+    found = {role: found.get(role) or readers[role]() for role in wanted}
     columns.check_all_used()
     if {"calibration", "drift"} <= found.keys() and overlap(
         found["calibration"].content, found["drift"].content, spec.drift_windows
@@ -53,6 +81,42 @@ def read(spec: RunSpec, roles: Iterable[str]) -> dict[str, Gathered]:
 
 def _note(path: Path, reading: Reading) -> str | None:
     return f"{printable(path.name)}: {note}" if (note := reading.note()) else None
+
+
+def _lengths(chats: list[Conversation] | None) -> Lengths | None:
+    if not chats:
+        return None
+    sample = list(map(conversations.exchange, chats[:1000]))
+    prompts = sum(conversations.characters(exchange.prompt) for exchange in sample)
+    replies = sum(len(exchange.reference or "") for exchange in sample)
+    return Lengths(prompt=prompts // len(sample), reply=-(-replies // len(sample)))
+
+
+def _from_examples(
+    spec: RunSpec, roles: set[str], calibration: Gathered | None, columns: Columns
+) -> dict[str, Gathered]:
+    path, reading = files.existing(spec.examples or ""), Reading()
+    every = example_files.read(path, columns, reading)
+    seen = (calibration and conversations.loads(calibration.content)) or []
+    split = examples.split(every, spec.seed, reading, calibrates="calibration" in roles, seen=seen)
+    if not split.judged:
+        raise Refused(
+            "Every example is also calibration text, which would flatter the result; leave out --calibration, and "
+            "the examples will be split."
+        )
+
+    def part(chats: list[Conversation]) -> Gathered:
+        content = conversations.dumps(chats)
+        return Gathered(printable(path.name), content, available=len(chats), lengths=_lengths(chats), is_private=True)
+
+    answered = sum(conversations.exchange(chat).reference is not None for chat in every)
+    amount = f"{counted(len(every), 'example')}, {answered:,} with a reply"
+    preview = reading.preview(amount, texts.FIRST_CONVERSATION, conversations.as_dialogue(every[0]))
+    judged = part(split.judged)
+    found = {"examples": judged._replace(note=_note(path, reading), preview=preview), "drift": judged}
+    if split.calibration:
+        found["calibration"] = part(split.calibration)
+    return {role: item for role, item in found.items() if role in roles}
 
 
 def questions(spec: RunSpec, columns: Columns | None = None) -> Gathered:
@@ -107,7 +171,8 @@ def text(purpose: Literal["calibration", "drift"], name: str | None, columns: Co
     if name:
         path, reading = files.existing(name), Reading()
         content = texts.read(path, columns, reading)
-        return Gathered(printable(path.name), content, _note(path, reading), preview=texts.preview(content, reading))
+        preview, lengths = texts.preview(content, reading), _lengths(conversations.loads(content))
+        return Gathered(printable(path.name), content, _note(path, reading), preview=preview, lengths=lengths)
     split = "train" if purpose == "calibration" else "test"
     if file := hub.dataset_file("Salesforce/wikitext", f"wikitext-2-raw-v1/{split}-00000-of-00001.parquet"):
         return Gathered(f"WikiText-2 {split}", texts.read(file))

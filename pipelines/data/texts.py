@@ -14,6 +14,7 @@ from pipelines.errors import Refused
 MIN_CHARACTERS = 2000
 KEPT_CHARACTERS = 8_000_000
 KEPT_ROWS = 200_000
+FIRST_CONVERSATION = "The first, which goes through the model's chat template if it has one"
 _PROSE_SUFFIXES = {".txt", ".text", ".md", ".markdown", ".rst"}
 _Parts = Generator[str | Conversation, None, None]
 
@@ -31,7 +32,7 @@ def read(path: Path, columns: Columns | None = None, reading: Reading | None = N
                 size += len(part)
             else:
                 chats.append(part)
-                size += sum(len(turn["content"]) for turn in part)
+                size += conversations.characters(part)
             if size > KEPT_CHARACTERS or len(prose) + len(chats) > KEPT_ROWS:
                 limit = f"{KEPT_CHARACTERS:,} characters" if size > KEPT_CHARACTERS else f"{KEPT_ROWS:,} rows"
                 reading.remark("Read only as far as a run can use", f"the first {limit}")
@@ -48,8 +49,8 @@ def read(path: Path, columns: Columns | None = None, reading: Reading | None = N
 
 def preview(content: str, reading: Reading) -> str:
     if chats := conversations.loads(content):
-        heading = "The first, which goes through the model's chat template if it has one"
-        return reading.preview(counted(len(chats), "conversation"), heading, conversations.as_dialogue(chats[0]))
+        amount = counted(len(chats), "conversation")
+        return reading.preview(amount, FIRST_CONVERSATION, conversations.as_dialogue(chats[0]))
     beginning = "\n".join(content.strip()[:300].split("\n")[:5])
     return reading.preview(counted(len(content), "character"), "It begins", beginning)
 

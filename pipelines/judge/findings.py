@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pipelines.judge import verdicts
-from pipelines.record import Interval, Record, Result, Sample
+from pipelines.judge import own_tasks, verdicts
+from pipelines.record import Difference, Interval, Record, Result, Sample
 
 # Within its limit; seemingly so, on too little; seemingly beyond it; or at chance, and telling nothing.
 Standing = Literal["fine", "unsure", "beyond", "silent"]
@@ -12,7 +12,7 @@ Standing = Literal["fine", "unsure", "beyond", "silent"]
 
 @dataclass(frozen=True)
 class Finding:
-    topic: Sample | Literal["repetition"]
+    topic: Sample | Literal["tasks", "repetition"]
     standing: Standing
     text: str  # A clause about the variant.
 
@@ -50,6 +50,39 @@ def _of_questions(record: Record, variant: Result, sample: Sample) -> Finding | 
     return Finding(sample, found, text)
 
 
+def _counted(record: Record, change: Difference, outcome: str) -> Standing:
+    if outcome == "undecided":
+        return standing(-change.delta, -change.interval[0], record.spec.max_loss / 100)
+    return "fine" if outcome == "within" else "beyond"
+
+
+def _clause(record: Record, title: str, change: Difference, amount: str) -> str:
+    figure = verdicts.signed(change.delta, change.interval)
+    return f"{title} changed by {figure} points on {amount}, against a tolerance of {record.spec.max_loss:g}"
+
+
+def _of_examples(record: Record, variant: Result) -> Finding | None:
+    score, verdict = variant.examples, verdicts.on_examples(record, variant)
+    if not score or not score.difference or not verdict:
+        return None
+    title, total = own_tasks.scored(score)
+    text = _clause(record, title[0].lower() + title[1:], score.difference, f"{total:,} examples")
+    return Finding("examples", _counted(record, score.difference, verdict.outcome), text)
+
+
+def _of_tasks(record: Record, variant: Result) -> list[Finding]:
+    """Beside questions, only a clear loss counts: of a dozen tasks' small samples, one always looks bad."""
+    found = []
+    for score in own_tasks.headlines(variant):
+        if not score.difference or not score.verdict:
+            continue
+        stands = _counted(record, score.difference, score.verdict.outcome)
+        is_clear = score.verdict.outcome == "worse" or score.difference.interval[1] < -record.spec.max_loss / 100
+        text = _clause(record, f"{score.task}'s {score.metric}", score.difference, f"{score.samples:,} samples")
+        found.append(Finding("tasks", stands if is_clear or not record.spec.asks_questions else "silent", text))
+    return found
+
+
 def _of_drift(record: Record, variant: Result) -> Finding | None:
     if not (drift := variant.drift):
         return None
@@ -79,10 +112,22 @@ def _of_repetition(variant: Result) -> Finding | None:
     return None
 
 
+def _all(record: Record, variant: Result) -> list[Finding]:
+    found = [_of_examples(record, variant), *(_of_questions(record, variant, sample) for sample in verdicts.SCORES)]
+    found += [*_of_tasks(record, variant), _of_speech(record, variant), _of_drift(record, variant)]
+    return [finding for finding in (*found, _of_repetition(variant)) if finding]
+
+
 def of(record: Record, variant: Result) -> list[Finding]:
-    found = [_of_questions(record, variant, sample) for sample in verdicts.SCORES]
-    found += [_of_speech(record, variant), _of_drift(record, variant), _of_repetition(variant)]
-    return [finding for finding in found if finding]
+    """Those that have a say. Beside the user's own examples, no other measure of quality has."""
+    own = verdicts.on_examples(record, variant)
+    return [finding for finding in _all(record, variant) if not own or finding.topic in {own.basis, "repetition"}]
+
+
+def overruled(record: Record, variant: Result) -> list[Finding]:
+    """What would speak against it, but for the examples."""
+    heard = of(record, variant)
+    return [finding for finding in _all(record, variant) if finding.standing == "beyond" and finding not in heard]
 
 
 def against(record: Record, variant: Result) -> list[Finding]:

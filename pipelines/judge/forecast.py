@@ -3,11 +3,17 @@
 import math
 from typing import NamedTuple
 
-from pipelines.judge import statistics, verdicts
+from pipelines.judge import own_tasks, statistics, verdicts
 from pipelines.measure import intervals
 from pipelines.record import Record, Result, Sample
 
-UNITS: dict[Sample, str] = {"mmlu": "questions", "cloze": "questions", "drift": "windows", "wer": "clips"}
+UNITS: dict[Sample, str] = {
+    "mmlu": "questions",
+    "cloze": "questions",
+    "examples": "examples",
+    "drift": "windows",
+    "wer": "clips",
+}
 _MOST_WINDOWS = 256
 _LIBRISPEECH_CLIPS = 2620
 _STARTING_S = 2.0
@@ -26,6 +32,8 @@ def measured(result: Result, sample: Sample) -> tuple[int, float]:
         return (result.drift.windows, result.drift.seconds) if result.drift else (0, 0.0)
     if sample == "wer":
         return (result.speech.clips, result.speech.seconds) if result.speech else (0, 0.0)
+    if sample == "examples":
+        return (result.examples.count, result.examples.seconds) if result.examples else (0, 0.0)
     score = verdicts.score_of(result, sample)
     return (score.questions, score.seconds) if score else (0, 0.0)
 
@@ -34,20 +42,20 @@ def available(record: Record, sample: Sample) -> int:
     if sample == "wer":
         return record.data["audio"].available or _LIBRISPEECH_CLIPS
     if sample != "drift":
-        return record.data["questions"].available
+        return record.data["examples" if sample == "examples" else "questions"].available
     found, _ = measured(record.baseline, sample)
     has_run_out = found < record.sizes(sample, None)[-1]
     return found if has_run_out else _MOST_WINDOWS
 
 
 def seconds(record: Record, sample: Sample, size: int, variants: list[Result]) -> float:
-    """To bring these and the baseline to `size`. Questions are added to; windows and clips are measured afresh."""
+    """To bring these and the baseline to `size`. Windows and clips are measured afresh; the rest is added to."""
     total = 0.0
     for result in (record.baseline, *variants):
         done, spent = measured(result, sample)
         if size > done:
             count, spent = (done, spent) if done or sample != "cloze" else measured(result, "mmlu")
-            todo = size - done if sample in verdicts.SCORES else size
+            todo = size if sample in {"drift", "wer"} else size - done
             total += _STARTING_S + (result.speed.load_s if result.speed else 0) + todo * spent / max(count, 1)
     return total
 
@@ -61,6 +69,15 @@ def _questions(record: Record, variant: Result, sample: Sample) -> int | None:
     return statistics.questions_to_prove(
         counted.lost, counted.gained, score.questions, delta, record.spec.max_loss / 100
     )
+
+
+def _examples(record: Record, variant: Result) -> int | None:
+    score = variant.examples
+    if not score or not (change := score.difference):
+        return None
+    _, total = own_tasks.scored(score)
+    size = statistics.questions_to_prove(change.lost, change.gained, total, change.delta, record.spec.max_loss / 100)
+    return size and math.ceil(size * score.count / total)  # Some may have no reference.
 
 
 def _windows(record: Record, variant: Result) -> int | None:
@@ -91,8 +108,12 @@ def proof(record: Record, variant: Result) -> Proof | None:
     if not variant.verdict or variant.verdict.outcome != "undecided":
         return None
     sample = variant.verdict.basis
+    if sample == "tasks":  # A budget can't enlarge them.
+        return None
     if sample in verdicts.SCORES:
         size = _questions(record, variant, sample)
+    elif sample == "examples":
+        size = _examples(record, variant)
     else:
         size = _windows(record, variant) if sample == "drift" else _clips(record, variant)
     if not size:

@@ -51,8 +51,10 @@ def _distance(record: Record, variant: Result) -> tuple[float, ...]:
     score = verdicts.score_of(variant, verdicts.shown(record))
     change = score and (score.estimate or score.difference)
     errors = verdicts.wer_difference(variant, record.baseline)
+    own = variant.examples and variant.examples.difference
     return (
         len(findings.against(record, variant)),
+        -own.delta if own else 0,
         variant.drift.kl if variant.drift else math.inf,
         -change.delta if change and verdicts.ranking(record) else errors[0] if errors else math.inf,
         -(variant.size_bytes or 0),
@@ -68,6 +70,8 @@ def _pick(record: Record, variants: list[Result]) -> Pick:
     else:
         best = min(ranked, key=lambda variant: _distance(record, variant))
         confidence, reason = "closest", _why_closest(record, best, variants)
+    if costs := findings.overruled(record, best):
+        reason += f" The examples decide, but {_clauses(costs)}."
     passed_over = [_why_not(record, variant) for variant in ranked[: ranked.index(best)]]
     reason = " ".join([reason, *filter(None, passed_over)])
     return Pick.model_validate(
@@ -93,6 +97,8 @@ def _why_likely(record: Record, variant: Result) -> str:
 
 
 def _outlook(record: Record, variant: Result) -> str:
+    if variant.verdict and variant.verdict.basis == "tasks":
+        return "A proof needs more samples; raise --task-limit."
     if not (proof := forecast.proof(record, variant)):
         return "It is too near the tolerance for more measuring to settle it."
     unit = forecast.UNITS[proof.sample]

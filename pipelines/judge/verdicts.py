@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from pipelines.judge import margins, statistics
+from pipelines.judge import margins, own_tasks, statistics
 from pipelines.measure import intervals
 from pipelines.record import (
     Difference,
@@ -15,6 +15,7 @@ from pipelines.record import (
     Result,
     Sample,
     Speech,
+    TaskScore,
     Verdict,
 )
 
@@ -95,29 +96,64 @@ def _as_looked_at(record: Record, value: float, interval: Interval | None, count
     return (value - half, value + half) if math.isfinite(half) else None
 
 
+def _tested(
+    change: Difference, total: int, left: int | None, points: float, title: str, unit: str
+) -> tuple[statistics.Outcome, str, int | None]:
+    """The outcome on `total` paired answers, its sentence, and how many more would settle it."""
+    counts = (change.lost, change.gained, total, points / 100)
+    outcome = statistics.decide(*counts)
+    evidence = f"{title} changed by {signed(change.delta, change.interval)} points on {total:,} {unit}"
+    if outcome == "within":
+        return outcome, f"Within tolerance: it loses less than {points:g} points. {evidence}.", None
+    if outcome == "worse":
+        return outcome, f"Measurably worse: it loses more than {points:g} points. {evidence}.", None
+    more = statistics.questions_to_decide(*counts)
+    if more is None:
+        outlook = f"The loss is too near the tolerance for more {unit} to settle it"
+    else:
+        is_short = left is not None and more > left
+        outlook = f"About {more:,} more would settle it" + (f", but only {left:,} are left" if is_short else "")
+    return outcome, f"Undecided against a tolerance of {points:g} points. {evidence}. {outlook}.", more
+
+
 def on_questions(record: Record, variant: Result, sample: Sample) -> Verdict | None:
-    score, points = score_of(variant, sample), record.spec.max_loss
+    score = score_of(variant, sample)
     if not score or not score.difference:
         return None
-    change = score.difference
-    counts = (change.lost, change.gained, score.questions, points / 100)
-    outcome, more = statistics.decide(*counts), None
-    evidence = (
-        f"{score_title(variant, sample)} changed by {signed(change.delta, change.interval)} points "
-        f"on {score.questions:,} questions"
-    )
-    if outcome == "within":
-        text = f"Within tolerance: it loses less than {points:g} points. {evidence}."
-    elif outcome == "worse":
-        text = f"Measurably worse: it loses more than {points:g} points. {evidence}."
-    else:
-        more, left = statistics.questions_to_decide(*counts), record.data["questions"].available - score.questions
-        if more is None:
-            outlook = "The loss is too near the tolerance for more questions to settle it"
-        else:
-            outlook = f"About {more:,} more would settle it" + (f", but only {left:,} are left" if more > left else "")
-        text = f"Undecided against a tolerance of {points:g} points. {evidence}. {outlook}."
+    left, title = record.data["questions"].available - score.questions, score_title(variant, sample)
+    outcome, text, more = _tested(score.difference, score.questions, left, record.spec.max_loss, title, "questions")
     return Verdict(outcome=outcome, basis=sample, text=text, more_questions=more)
+
+
+def on_examples(record: Record, variant: Result) -> Verdict | None:
+    """Prose has no score, and is judged by drift."""
+    score = variant.examples
+    if not score or not score.difference:
+        return on_drift(record, variant) if score and score.basis == "drift" else None
+    (title, total), left = own_tasks.scored(score), record.data["examples"].available - score.count
+    outcome, text, _ = _tested(score.difference, total, left, record.spec.max_loss, title, "examples")
+    return Verdict(outcome=outcome, basis="examples", text=text)
+
+
+def _on_task(record: Record, score: TaskScore) -> Verdict | None:
+    if not score.difference:
+        return None
+    left, title = 0 if score.samples < record.spec.task_limit else None, f"{score.task}'s {score.metric}"
+    outcome, text, _ = _tested(score.difference, len(score.marks), left, record.spec.max_loss, title, "samples")
+    return Verdict(outcome=outcome, basis="tasks", text=text)
+
+
+def on_tasks(variant: Result) -> Verdict | None:
+    """The worst of the tasks' own."""
+    judged = [score.verdict for score in own_tasks.headlines(variant) if score.verdict]
+    return min(judged, key=lambda each: ("worse", "undecided", "within").index(each.outcome), default=None)
+
+
+def _on_own_tasks(record: Record, variant: Result) -> Verdict | None:
+    """What comes before the questions: the user's examples, a task that it is worse on, or tasks asked alone."""
+    by_tasks = on_tasks(variant)
+    do_tasks_decide = by_tasks and (by_tasks.outcome == "worse" or not record.spec.asks_questions)
+    return on_examples(record, variant) or (by_tasks if do_tasks_decide else None)
 
 
 def _against(interval: Interval | None, limit: float) -> tuple[statistics.Outcome, str]:
@@ -155,6 +191,8 @@ def on_speech(record: Record, variant: Result) -> Verdict | None:
 
 
 def verdict(record: Record, variant: Result) -> Verdict | None:
+    if own := _on_own_tasks(record, variant):
+        return own
     if variant.mmlu and record.baseline.mmlu and not variant.mmlu.difference:
         return None  # They answered different samples, and drift is no stand-in for the score that was asked for.
     by_drift = on_drift(record, variant)
@@ -169,11 +207,14 @@ def verdict(record: Record, variant: Result) -> Verdict | None:
 
 
 def failing_the_gate(record: Record) -> dict[str, str]:
-    """Variant -> why it is not proven within --max-loss. An undecided one fails too, and drift has no say."""
+    """Variant -> why it is not proven within --max-loss. An undecided one fails too.
+
+    Drift has no say, but on examples that are prose.
+    """
     failing = {}
     for variant in record.variants:
         sample = shown(record) if variant.cloze else "mmlu"
-        found = on_questions(record, variant, sample) or on_speech(record, variant)
+        found = _on_own_tasks(record, variant) or on_questions(record, variant, sample) or on_speech(record, variant)
         if not found or found.outcome != "within":
             failing[variant.name] = found.text if found else "It has no score."
     return failing
@@ -227,6 +268,11 @@ def judge(record: Record) -> None:
             if ours and theirs and not ours.difference and _are_paired(ours, theirs):
                 ours.difference = difference(ours, theirs)
                 ours.estimate = margins.estimate(margins.of(ours), margins.of(theirs))
+        if variant.examples:
+            variant.examples.difference = own_tasks.example_difference(variant.examples, baseline.examples)
+        for task in variant.tasks:
+            task.difference = own_tasks.task_difference(task, baseline)
+            task.verdict = _on_task(record, task)
         if variant.repetition and baseline.repetition:
             variant.repetition.worse_than_baseline = repeats_more(variant.repetition, baseline.repetition)
         variant.verdict = verdict(record, variant) if variant.status == "done" else None

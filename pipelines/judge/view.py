@@ -62,7 +62,7 @@ def _result(asked: Result, track: Track, known: Known, record: Record) -> Result
             break
         if fact := known.get(stage):
             stage.enter(fact.result, result, record)
-    if measured := result.mmlu or result.cloze or result.speech or result.drift or result.speed:
+    if measured := result.mmlu or result.cloze or result.examples or result.speech or result.drift or result.speed:
         result.ran_on = measured.ran_on
     if problem := track.problem(known):
         result.status, result.error = "failed", problem

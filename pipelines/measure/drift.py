@@ -9,29 +9,41 @@ from typing import Any
 import numpy as np
 
 from pipelines import progress
+from pipelines.data import conversations
 from pipelines.measure import intervals
-from pipelines.runtime.decoder import Decoder, Logits, log_softmax
+from pipelines.runtime.decoder import Decoder, Logits, Window, log_softmax
 from pipelines.runtime.model_folder import ModelFolder
 
 WINDOW = 512
 _ROWS = 2  # So few stay in the processor's cache from one step to the next.
 
 
-def _scores(decoder: Decoder, window: list[int]) -> Iterator[tuple[slice, Logits, float]]:
-    """The second half of `window`, a few positions at a time: log-probabilities, and their part of the mean loss."""
-    half = len(window) // 2
-    logits, real = decoder.logits(window[:-1], half), window[-half:]
-    for start in range(0, half, _ROWS):
+def _scores(decoder: Decoder, window: Window) -> Iterator[tuple[slice, Logits, float]]:
+    """What `window` scores, a few positions at a time: log-probabilities, and their part of the mean loss."""
+    parts = [decoder.logits(tokens[:-1], scored) for tokens, scored in window]
+    logits = np.concatenate(parts) if len(parts) > 1 else parts[0]
+    real = [token for tokens, scored in window for token in tokens[-scored:]]
+    for start in range(0, len(real), _ROWS):
         rows = slice(start, start + _ROWS)
         scores = log_softmax(logits[rows])
-        yield rows, scores, -float(scores[np.arange(len(scores)), real[rows]].sum()) / half
+        yield rows, scores, -float(scores[np.arange(len(scores)), real[rows]].sum()) / len(real)
+
+
+def _windows(model: ModelFolder, decoder: Decoder, text: str, count: int) -> list[Window]:
+    """The second halves of a text's windows, or as many tokens of conversations' replies."""
+    from pipelines.measure import reply_windows
+    from pipelines.runtime.tokenizer import windows
+
+    if chats := conversations.loads(text):
+        return reply_windows.of(model, decoder, chats, count, WINDOW // 2)
+    found = windows(model.tokenizer(), text, count, min(WINDOW, decoder.context_length))
+    return [[(tokens, len(tokens) // 2)] for tokens in found]
 
 
 def reference(model: ModelFolder, text: str, count: int, output: Path) -> dict[str, Any]:
-    from pipelines.runtime.tokenizer import windows
-
-    decoder = model.decoder(lean=True)
-    found = windows(model.tokenizer(), text, count, min(WINDOW, decoder.context_length))
+    # Replies take many short passes, for each of which a lean model would widen its weights anew.
+    decoder = model.decoder(lean=not conversations.loads(text))
+    found = _windows(model, decoder, text, count)
     losses, started = [], time.perf_counter()
     for index, window in enumerate(found):
         # Half precision is finest near zero, where the likely tokens are: it adds less than 1e-6 to a KL.
@@ -45,8 +57,8 @@ def reference(model: ModelFolder, text: str, count: int, output: Path) -> dict[s
     return figures | _labels(decoder, found, started)
 
 
-def _labels(decoder: Decoder, found: list[list[int]], started: float) -> dict[str, Any]:
-    tokens = sum(len(window) // 2 for window in found)
+def _labels(decoder: Decoder, found: list[Window], started: float) -> dict[str, Any]:
+    tokens = sum(scored for window in found for _, scored in window)
     return decoder.stamp | {"tokens": tokens, "windows": len(found), "seconds": time.perf_counter() - started}
 
 

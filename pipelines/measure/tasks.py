@@ -1,11 +1,15 @@
 """Any other lm-eval task, by name."""
 
+import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
+import numpy as np
 from lm_eval import simple_evaluate
 from lm_eval.tasks import TaskManager
 
+from pipelines.digests import fingerprint
 from pipelines.errors import Failed
 from pipelines.measure import intervals
 from pipelines.measure.scorer import Scorer
@@ -23,7 +27,7 @@ def evaluate(
             apply_chat_template=chat_template,
             task_manager=TaskManager(include_path=path),
             bootstrap_iters=1000,
-            log_samples=False,
+            log_samples=True,
         )
     except (ConnectionError, FileNotFoundError) as error:
         raise Failed(
@@ -46,5 +50,20 @@ def evaluate(
             elif isinstance(spread, float):
                 interval = (value - intervals.Z * spread, value + intervals.Z * spread)
             name = metric if view == "none" else f"{metric} ({view})"
-            scores.append({"task": task, "metric": name, "value": value, "interval": interval, "samples": samples})
+            score = {"task": task, "metric": name, "value": value, "interval": interval, "samples": samples}
+            if outcome["higher_is_better"][task].get(metric):
+                score |= _marks([row for row in outcome["samples"][task] if row["filter"] == view], metric, value)
+            scores.append(score)
     return scores
+
+
+def _marks(rows: list[dict[str, Any]], metric: str, value: float) -> dict[str, str]:
+    """What pairs two builds' scores. Nothing unless the score is the share of samples that were right."""
+    rows = sorted(rows, key=lambda row: row["doc_id"])
+    marks = [row.get(metric) for row in rows]
+    if not all(isinstance(mark, Real | np.bool_) and mark in {0, 1} for mark in marks):
+        return {}
+    text = "".join("1" if mark else "0" for mark in marks)
+    if not text or not math.isclose(text.count("1") / len(text), value, abs_tol=1e-6):
+        return {}
+    return {"marks": text, "protocol": fingerprint([row["doc_hash"] for row in rows])}

@@ -31,12 +31,14 @@ def _wishes(record: Record, left_s: float) -> Iterator[_Wish]:
     """The most useful first."""
     baseline, contenders = record.baseline, _contenders(record, left_s)
     hopeful = [each for each in record.variants if each.status == "done" and not findings.against(record, each)]
-    if baseline.mmlu and verdicts.at_chance(baseline.mmlu):
+    if baseline.mmlu and verdicts.at_chance(baseline.mmlu) and not baseline.examples:
         if baseline.mmlu.questions < DEFAULT_QUESTIONS and not verdicts.only_letter(baseline.mmlu):
             yield _Wish("mmlu", DEFAULT_QUESTIONS, hopeful)  # So few say nothing about chance.
         if not baseline.cloze:
             yield _Wish("cloze", _FIRST_CLOZE, hopeful)
     for sample in dict.fromkeys(each.verdict.basis for each in contenders if each.verdict):
+        if sample == "tasks":
+            continue
         variants = [each for each in contenders if each.verdict and each.verdict.basis == sample]
         if sample == "mmlu" and baseline.cloze and verdicts.at_chance(baseline.mmlu):
             yield _Wish("cloze", 2 * baseline.cloze.questions, variants)
@@ -85,7 +87,7 @@ def _afford(record: Record, wish: _Wish, left_s: float) -> Round | None:
     sample, size = wish.sample, min(wish.size, forecast.available(record, wish.sample))
     asked = min(max(record.sizes(sample, each.name), default=0) for each in wish.variants)
     # Windows and clips are measured afresh, which a few more would not repay.
-    least = asked + (max(_FEWEST_MORE, asked // 20) if sample in verdicts.SCORES else max(1, asked // 2))
+    least = asked + (max(1, asked // 2) if sample in {"drift", "wer"} else max(_FEWEST_MORE, asked // 20))
     least = min(least, size) if size > asked else least
     while size >= least:
         expected_s = forecast.seconds(record, sample, size, wish.variants)

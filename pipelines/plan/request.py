@@ -65,7 +65,8 @@ def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False, built: Sou
 
 def described(item: gather.Gathered) -> Data:
     fingerprint = hashlib.sha256(item.content.encode()).hexdigest()
-    return Data(name=item.name, fingerprint=fingerprint, note=item.note, available=item.available, preview=item.preview)
+    facts = {name: value for name, value in item._asdict().items() if name != "content"}
+    return Data(fingerprint=fingerprint, **facts)
 
 
 def blank_results(spec: RunSpec, source: Source, original: Source | None) -> tuple[Result, list[Result], list[str]]:
@@ -99,10 +100,15 @@ def _notes(spec: RunSpec, origin: Source) -> list[str]:
 
 def _needed(spec: RunSpec, origin: Source, *, calibrated: bool) -> list[str]:
     if origin.task == "speech":
-        if spec.mmlu or spec.tasks:
+        if spec.mmlu or spec.tasks or spec.examples:
             raise Refused(f"{origin.name} transcribes speech and answers no questions; give it --audio instead.")
         return ["audio"] if spec.measure else []
     if spec.audio:
         raise Refused(f"--audio is for Whisper, and {origin.name} is a language model; leave it out.")
-    uses = {"questions": spec.asks_questions, "drift": "drift" in spec.measure, "calibration": calibrated}
+    uses = {
+        "examples": bool(spec.examples),
+        "questions": spec.asks_questions,
+        "drift": "drift" in spec.measure,
+        "calibration": calibrated,
+    }
     return [role for role, is_used in uses.items() if is_used]

@@ -10,7 +10,7 @@ from pipelines.judge import verdicts
 from pipelines.plan import presets
 from pipelines.publish import provenance, snippets
 from pipelines.record import Record, Result
-from pipelines.report import sentences, tables, templates
+from pipelines.report import own_scores, sentences, tables, templates
 
 PLOT = "olive-press.svg"
 _MMLU_QUESTIONS = 14_042
@@ -47,6 +47,19 @@ def _index(record: Record, variant: Result) -> dict[str, Any] | None:
     }
 
 
+def _own_index(variant: Result) -> list[dict[str, Any]]:
+    return [
+        {
+            "task": {"type": "text-generation"},
+            "dataset": {"name": f"{score.data} ({score.asked} {score.noun})", "type": "custom"},
+            "metrics": [
+                {"type": score.metric, "value": round(100 * score.value, 2), "name": f"{score.name}, {variant.name}"}
+            ],
+        }
+        for score in own_scores.of(variant).values()
+    ]
+
+
 def metadata(record: Record, repo: str, variants: Sequence[Result]) -> dict[str, Any]:
     origin = record.original or record.source
     fields = provenance.licence_of(record)
@@ -59,7 +72,7 @@ def metadata(record: Record, repo: str, variants: Sequence[Result]) -> dict[str,
         "pipeline_tag": "automatic-speech-recognition" if origin.task == "speech" else "text-generation",
         "tags": list(dict.fromkeys(tags)),
     }
-    results = list(filter(None, (_index(record, variant) for variant in variants)))
+    results = [entry for variant in variants for entry in (*_own_index(variant), _index(record, variant)) if entry]
     if results:
         fields["model-index"] = [{"name": repo.rpartition("/")[2], "results": results}]
     return fields

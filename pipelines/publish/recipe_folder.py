@@ -58,6 +58,15 @@ def _standalone(record: Record, variant: Result) -> dict[str, Any]:
     return workflow | {"output_dir": f"model_{name}", "cache_dir": f"cache_{name}"}
 
 
+def _is_withheld(record: Record) -> bool:
+    calibration = record.data.get("calibration")
+    return bool(calibration and calibration.is_private and not record.spec.share_examples)
+
+
+def _may_hold_calibration(record: Record) -> bool:
+    return not record.recorded and not _is_withheld(record)
+
+
 def _readme(record: Record, results: list[Result], workflows: dict[str, dict[str, Any]], ours: list[str]) -> str:
     option = f" --package-config {PACKAGE_CONFIG}" if ours else ""
     commands = ["pip install -r requirements.txt"]
@@ -68,6 +77,7 @@ def _readme(record: Record, results: list[Result], workflows: dict[str, dict[str
         "recipe.md",
         model=record.source.name,
         our_passes=ours,
+        withheld=_CALIBRATION if _is_withheld(record) and _CALIBRATION in json.dumps(workflows) else None,
         package_config=PACKAGE_CONFIG,
         commands="\n".join(commands),
         summary=tables.summary(card.shown(record, results)),
@@ -122,7 +132,7 @@ def files(store: Store, record: Record) -> dict[str, str]:
         }
         if ours:
             texts[PACKAGE_CONFIG] = json.dumps(package_config(), indent=1)
-        if "$calibration" in json.dumps([variant.workflow for variant in results]) and not record.recorded:
+        if "$calibration" in json.dumps([variant.workflow for variant in results]) and _may_hold_calibration(record):
             texts[_CALIBRATION] = (store.home / data_path(record.data["calibration"].fingerprint)).read_text(
                 encoding="utf-8"
             )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pipelines.judge import verdicts
 from pipelines.record import MMLU_NAMES, TIMED_IN_BF16, Interval, Record, Result, Speed
-from pipelines.report import format
+from pipelines.report import format, own_scores
 
 
 class Claim(NamedTuple):
@@ -94,7 +94,7 @@ def _speed(record: Record, variant: Result) -> Claim | None:
 
 def _drift(record: Record, variant: Result) -> Claim | None:
     has_decided = bool(variant.verdict and variant.verdict.basis == "drift")
-    if not variant.drift or (_score(record, variant) and not has_decided):
+    if not variant.drift or ((_score(record, variant) or _own(variant)) and not has_decided):
         return None
     agreement = variant.drift.top1
     if agreement < 1:
@@ -132,9 +132,21 @@ def _speech(record: Record, variant: Result) -> Claim | None:
     return Claim(f"word errors {format.points(change)} points", detail, is_sampled=True)
 
 
+def _own(variant: Result) -> list[Claim]:
+    return [
+        Claim(
+            f"{score.phrase} {format.points(score.difference.delta)} points",
+            f"{_interval(score.difference.interval)}, on {score.asked:,} {score.noun}",
+            is_sampled=True,
+        )
+        for score in own_scores.of(variant).values()
+        if score.difference
+    ]
+
+
 def savings(record: Record, variant: Result) -> list[Claim]:
     return [claim for make in (_size, _speed, _memory) if (claim := make(record, variant))]
 
 
 def costs(record: Record, variant: Result) -> list[Claim]:
-    return [claim for make in (_drift, _score, _speech) if (claim := make(record, variant))]
+    return _own(variant) + [claim for make in (_drift, _score, _speech) if (claim := make(record, variant))]

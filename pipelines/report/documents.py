@@ -7,8 +7,9 @@ from typing import Any
 
 import assets
 from pipelines.errors import Refused
+from pipelines.measure.replies import Change
 from pipelines.record import Record, Result
-from pipelines.report import sentences, tables, templates
+from pipelines.report import changes, sentences, tables, templates
 from pipelines.report.tables import Table
 
 FORMATS = ("html", "csv", "json", "md")
@@ -24,6 +25,8 @@ _COLUMNS = {
     "cloze": "questions correct accuracy interval",
     "cloze.difference": "delta interval",
     "cloze.estimate": "delta interval",
+    "examples": "source count references basis agreement exact_match interval valid_json",
+    "examples.difference": "delta interval lost gained p_value",
 }
 
 
@@ -39,6 +42,15 @@ def _flat(result: Result) -> dict[str, Any]:
                 cells[f"{key}_low"], cells[f"{key}_high"] = value or (None, None)
             else:
                 cells[key] = value
+    for name, share in result.examples.fields.items() if result.examples else ():
+        cells[f"examples_field_{name}"] = share
+    for score in result.tasks:
+        key, change = f"tasks_{score.task}_{score.metric}", score.difference
+        cells[key] = score.value
+        cells[f"{key}_interval_low"], cells[f"{key}_interval_high"] = score.interval or (None, None)
+        if change and score.verdict:
+            cells[f"{key}_delta"], cells[f"{key}_verdict"] = change.delta, score.verdict.outcome
+            cells[f"{key}_delta_low"], cells[f"{key}_delta_high"] = change.interval
     return cells
 
 
@@ -53,7 +65,8 @@ def as_csv(records: Sequence[Record]) -> str:
         for e in tables.entries(records)
     ]
     text = io.StringIO()
-    csv.writer(text).writerows([rows[0], *(map(_inert, row.values()) for row in rows)])
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    csv.writer(text).writerows([header, *([_inert(row.get(name)) for name in header] for row in rows)])
     return "\ufeff" + text.getvalue()  # Without the mark, Excel reads UTF-8 as Windows-1252.
 
 
@@ -71,7 +84,7 @@ def as_markdown(records: Sequence[Record]) -> str:
     )
 
 
-def as_html(records: Sequence[Record], flips: Table | None = None) -> str:
+def as_html(records: Sequence[Record], flips: Table | None = None, changed: Sequence[Change] = ()) -> str:
     from plotly.offline import get_plotlyjs
 
     from pipelines.report import figures, panels
@@ -84,15 +97,16 @@ def as_html(records: Sequence[Record], flips: Table | None = None) -> str:
         plotly=get_plotlyjs(),
         overview=panels.overview(records),
         results=panels.results(records),
+        changes=changes.html(changed),
         plots=[figure.to_html(**settings) for figure in figures.all_figures(tables.entries(records))],
         evidence=panels.evidence(records, flips),
     )
 
 
-def render(form: str, records: Sequence[Record], flips: Table | None = None) -> str:
+def render(form: str, records: Sequence[Record], flips: Table | None = None, changed: Sequence[Change] = ()) -> str:
     match form.lower().lstrip("."):
         case "html" | "htm":
-            return as_html(records, flips)
+            return as_html(records, flips, changed)
         case "csv":
             return as_csv(records)
         case "md":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from html import escape
 from typing import Any
 
@@ -11,7 +12,7 @@ from pipelines.judge import verdicts
 from pipelines.measure import intervals
 from pipelines.plan import presets
 from pipelines.record import Interval
-from pipelines.report import format, tables
+from pipelines.report import format, own_scores, tables
 from pipelines.report.tables import Entry
 
 _BASELINE, _INK, _GRID = "#8A8F98", "#7A808A", "rgba(128,128,128,0.2)"
@@ -148,6 +149,11 @@ def _change(entry: Entry) -> Value:
     return _points(score.difference.delta, score.difference.interval) if score and score.difference else None
 
 
+def _on_examples(entry: Entry) -> Value:
+    score = own_scores.on_examples(entry.result)
+    return _points(score.value, score.interval) if score else None
+
+
 def _drift(entry: Entry) -> Value:
     drift = entry.result.drift
     return (drift.kl, drift.kl_interval) if drift else None
@@ -183,7 +189,10 @@ def quality_axis(rows: Rows) -> tuple[str, Callable[[Entry], Value], bool]:
     baselines = [entry.record.baseline for entry in rows]
     if any(baseline.speech for baseline in baselines):
         return "Word error rate, % (lower is better)", _wer, False
-    ranks = any(verdicts.ranking(entry.record) for entry in rows)
+    bases = {baseline.examples.basis if baseline.examples else None for baseline in baselines}
+    if bases in ({"exact_match"}, {"agreement"}) and (score := own_scores.on_examples(baselines[0])):
+        return f"{score.name}, % (higher is better)", _on_examples, True
+    ranks = bases != {"drift"} and any(verdicts.ranking(entry.record) for entry in rows)
     if ranks or not any(baseline.drift for baseline in baselines):
         return f"{tables.score_name(rows)}, % (higher is better)", _score, True
     return "Drift, KL in nats (lower is better)", _drift, False
@@ -238,11 +247,36 @@ def scores(rows: Rows) -> go.Figure | None:
 
 
 def differences(rows: Rows) -> go.Figure | None:
-    figure = _by_build(rows, "Paired change, with 95% intervals", "Points (higher is better)", _change)
+    return _with_tolerance(
+        _by_build(rows, "Paired change, with 95% intervals", "Points (higher is better)", _change), rows
+    )
+
+
+def _with_tolerance(figure: go.Figure | None, rows: Rows) -> go.Figure | None:
     if figure:
         _rule(figure, 0, "")
         _rule(figure, -rows[0].record.spec.max_loss, "tolerance")
     return figure
+
+
+def _own_score(name: str, entry: Entry) -> Value:
+    score = own_scores.of(entry.result).get(name)
+    return _points(score.value, score.interval) if score else None
+
+
+def _own_change(name: str, entry: Entry) -> Value:
+    score = own_scores.of(entry.result).get(name)
+    return _points(score.difference.delta, score.difference.interval) if score and score.difference else None
+
+
+def own_tasks(rows: Rows) -> list[go.Figure | None]:
+    """For the user's examples and for each of their tasks: the score, and its change."""
+    drawn = []
+    for name in own_scores.names([entry.result for entry in rows]):
+        drawn.append(_by_build(rows, f"{name}, with 95% intervals", "% (higher is better)", partial(_own_score, name)))
+        change = _by_build(rows, f"{name}: paired change", "Points (higher is better)", partial(_own_change, name))
+        drawn.append(_with_tolerance(change, rows))
+    return drawn
 
 
 def drift(rows: Rows) -> go.Figure | None:
@@ -347,7 +381,6 @@ def all_figures(rows: Rows) -> list[go.Figure]:
     if not rows:
         return []
     makers = (
-        frontier,
         scores,
         differences,
         drift,
@@ -358,5 +391,5 @@ def all_figures(rows: Rows) -> list[go.Figure]:
         memory,
         categories,
     )
-    drawn = [make(rows) for make in makers] + [bits(entry) for entry in rows]
+    drawn = [frontier(rows), *own_tasks(rows), *(make(rows) for make in makers), *map(bits, rows)]
     return [_with_room_for_legend(figure) for figure in drawn if figure]

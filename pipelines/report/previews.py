@@ -4,7 +4,13 @@ from html import escape
 
 from pipelines.record import Data
 
-_TITLES = {"questions": "Questions", "drift": "Drift text", "calibration": "Calibration text", "audio": "Clips"}
+_TITLES = {
+    "examples": "Examples",
+    "questions": "Questions",
+    "drift": "Drift text",
+    "calibration": "Calibration text",
+    "audio": "Clips",
+}
 
 
 def text(data: dict[str, Data]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from pipelines.judge import findings, picks, verdicts
 from pipelines.record import TIMED_IN_BF16, Pick, Record, Result
-from pipelines.report import claims
+from pipelines.report import claims, own_scores
 
 BASELINE = "baseline"
 
@@ -51,7 +51,9 @@ def _about_chance(record: Record) -> list[str]:
         why = f"The baseline's {100 * score.accuracy:.1f}% can't be told from chance ({100 * score.chance:.0f}%)"
         if letter := verdicts.only_letter(score):
             why = f"The baseline answers {letter} to {score.chosen.count(letter):,} of {score.questions:,} questions"
-        if baseline.drift:
+        if baseline.examples:
+            remedy = "go by your examples"
+        elif baseline.drift:
             remedy = "go by drift"
         elif ranking := verdicts.ranking(record):
             remedy = f"go by {verdicts.score_title(baseline, ranking)}"
@@ -97,12 +99,12 @@ def cautions(record: Record) -> list[str]:
         ):
             lines.append("it was timed on other hardware than the baseline, so their speeds are not compared.")
         found += [f"{label(record, result)}: {line}" for line in lines]
-    return found + record.notes
+    return found + own_scores.cautions(record) + record.notes
 
 
 def protocol(record: Record) -> list[str]:
     """How the figures were taken."""
-    found = []
+    found = own_scores.protocol(record)
     for sample in verdicts.SCORES:
         if scores := [score for result in record.results if (score := verdicts.score_of(result, sample))]:
             score, is_alike = scores[0], len({each.questions for each in scores}) == 1
@@ -114,7 +116,8 @@ def protocol(record: Record) -> list[str]:
                 f"through lm-eval. Every build got the same questions{'' if is_alike else ', as far as it went'}."
             )
     if drift := next((result.drift for result in record.results if result.drift), None):
-        found.append(f"Drift: mean KL divergence from the baseline over {drift.tokens:,} tokens of {drift.source}.")
+        text = f"the replies in {drift.source}" if record.data["drift"].lengths else drift.source
+        found.append(f"Drift: mean KL divergence from the baseline over {drift.tokens:,} tokens of {text}.")
     if speed := next((result.speed for result in record.results if result.speed), None):
         places = sorted({result.speed.hardware for result in record.results if result.speed})
         found.append(

@@ -5,13 +5,13 @@ from typing import NamedTuple, TypeVar
 
 from pipelines.data.questions import Question
 from pipelines.judge import findings, picks, verdicts
-from pipelines.record import Mmlu, Record, Result, Sample, Speed, Tally
-from pipelines.report import format, sentences, templates, terminal
+from pipelines.record import Difference, Mmlu, Record, Result, Sample, Speed, Tally
+from pipelines.report import format, own_scores, sentences, templates, terminal
 
 T = TypeVar("T")
 _OUTCOMES = {"within": "within tolerance", "worse": "measurably worse", "undecided": "undecided"}
 _PICKS = {"proven": "the pick", "likely": "the likely pick", "closest": "the closest"}
-_FAULTS = dict.fromkeys(("mmlu", "cloze", "wer"), "seems to lose too much")
+_FAULTS = dict.fromkeys(("mmlu", "cloze", "examples", "tasks", "wer"), "seems to lose too much")
 _FAULTS |= {"drift": "drifts too far", "repetition": "repeats itself"}
 
 
@@ -148,15 +148,30 @@ def _marked(figure: str, speed: Speed) -> str:
     return f"{figure} noisy" if speed.noisy else figure
 
 
+def _signed(change: Difference | None) -> str | None:
+    return verdicts.signed(change.delta, change.interval) if change else None
+
+
+def _own_columns(results: Sequence[Result]) -> dict[str, Column]:
+    columns = {}
+    for name in own_scores.names(results):
+        scores = [own_scores.of(result).get(name) for result in results]
+        columns[f"{name} %"] = _column(scores, lambda score: format.percent(score.value, score.interval))
+        columns[f"{name}: change"] = _column(scores, lambda score: _signed(score.difference))
+    return columns
+
+
 def summary(rows: Sequence[Entry]) -> Table:
     results = [entry.result for entry in rows]
     speeches = [result.speech for result in results]
     speeds = [result.speed for result in results]
+    change = f"{score_name(rows)}: change" if own_scores.names(results) else "Change, points"
     columns: dict[str, Column] = {
         "Verdict": [_state(entry) for entry in rows],
         "Size": [format.size(result.size_bytes) for result in results],
+        **_own_columns(results),
         f"{score_name(rows)} %": [_accuracy(entry) for entry in rows],
-        "Change, points": [_score_change(entry) for entry in rows],
+        change: [_score_change(entry) for entry in rows],
         "WER %": _column(speeches, lambda speech: format.percent(speech.wer, speech.interval)),
         "WER change, points": [_wer_change(entry) for entry in rows],
         "KL": _column([result.drift for result in results], lambda drift: f"{drift.kl:.2g}"),
@@ -248,13 +263,35 @@ def subjects(rows: Sequence[Entry]) -> Table:
     return Table("Subjects: correct / asked", ["Subject", *labels], lines)
 
 
+def examples(rows: Sequence[Entry]) -> Table:
+    scores = [entry.result.examples for entry in rows]
+    changes = [score.difference if score and score.basis == "exact_match" else None for score in scores]
+
+    def shares(values: list[float | None]) -> Column:
+        return _column(values, lambda value: format.percent(value, None))
+
+    columns: dict[str, Column] = {
+        "Asked": _column(scores, lambda score: f"{score.count:,}"),
+        "Same replies %": _column(scores, lambda score: format.percent(score.agreement, score.agreement_interval)),
+        "Exact match %": shares([score.exact_match if score else None for score in scores]),
+        "Lost / gained": _column(changes, lambda change: f"{change.lost} / {change.gained}"),
+        "Valid JSON %": shares([score.valid_json if score else None for score in scores]),
+    }
+    for name in dict.fromkeys(name for score in scores if score for name in score.fields):
+        columns[f"Field {name} %"] = shares([score.fields.get(name) if score else None for score in scores])
+    return _table("Your examples in detail", rows, columns)
+
+
 def tasks(rows: Sequence[Entry]) -> Table:
     lines = []
     for entry in rows:
         for score in entry.result.tasks:
             interval = "{:.3g} to {:.3g}".format(*score.interval) if score.interval else format.NONE
-            lines.append([entry.label, score.task, score.metric, f"{score.value:.4g}", interval, f"{score.samples:,}"])
-    return Table("Other tasks", ["Build", "Task", "Metric", "Value", "95% interval", "Samples"], lines)
+            figures = [f"{score.value:.4g}", interval, f"{score.samples:,}", _signed(score.difference) or format.NONE]
+            verdict = _OUTCOMES[score.verdict.outcome] if score.verdict else format.NONE
+            lines.append([entry.label, score.task, score.metric, *figures, verdict])
+    header = ["Build", "Task", "Metric", "Value", "95% interval", "Samples", "Change, points", "Verdict"]
+    return Table("Other tasks", header, lines)
 
 
 def conversations(rows: Sequence[Entry]) -> Table:
@@ -284,7 +321,7 @@ def flips(record: Record, questions: Sequence[Question], limit: int = 300) -> Ta
 
 
 def details(rows: Sequence[Entry]) -> list[Table]:
-    made = (table(rows) for table in (quality, speed, tasks, builds, checks, conversations, subjects))
+    made = (table(rows) for table in (examples, quality, speed, tasks, builds, checks, conversations, subjects))
     return [table for table in made if table.rows and len(table.header) > 1]
 
 
@@ -305,6 +342,8 @@ def mismatches(rows: Sequence[Entry]) -> list[str]:
         found.append(
             "These runs asked different questions, or asked them differently, so their scores are not comparable."
         )
+    if len({result.examples.protocol for result in results if result.examples}) > 1:
+        found.append("These runs were judged on different examples, so their scores on them are not comparable.")
     if len({result.drift.protocol for result in results if result.drift}) > 1:
         found.append("Drift is measured from each run's own baseline on its own text, and these differ.")
     if len({result.speech.protocol for result in results if result.speech}) > 1:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pipelines.models import layout
 
 Logits = NDArray[np.float32]
+Window = list[tuple[list[int], int]]  # Sequences, each with how many of its last tokens are scored.
 
 
 class Decoder(ABC):

@@ -12,6 +12,7 @@ import jinja2
 from transformers import AutoTokenizer
 
 from pipelines.data import conversations
+from pipelines.data.conversations import Conversation, Exchange
 from pipelines.errors import Failed
 
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
@@ -51,6 +52,22 @@ def chat_tokens(tokenizer: Any, messages: list[dict[str, str]]) -> list[int]:
     return list(tokenizer.encode(f"{turns}Assistant:"))
 
 
+def _is_bare(tokenizer: Any, prompt: Conversation) -> bool:
+    """A model without a template was trained on a prompt and its completion as they stand."""
+    return not tokenizer.chat_template and len(prompt) == 1
+
+
+def example_tokens(tokenizer: Any, exchange: Exchange) -> tuple[list[int], list[int]]:
+    """An example's prompt, and its reference reply if it has one."""
+    reply = list(tokenizer.encode(exchange.reference or "", add_special_tokens=False, verbose=False))
+    if _is_bare(tokenizer, exchange.prompt):
+        return list(tokenizer.encode(exchange.prompt[0]["content"], verbose=False)), reply
+    try:
+        return chat_tokens(tokenizer, exchange.prompt), reply
+    except jinja2.TemplateError as error:
+        raise Failed(f"The model's chat template refuses a conversation ({error}); correct or delete it.") from None
+
+
 @functools.lru_cache(maxsize=1)
 def _as_prose(tokenizer: Any, text: str, enough: int) -> str:
     """The start of a text; or of conversations, each as the model's chat template writes it."""
@@ -59,7 +76,10 @@ def _as_prose(tokenizer: Any, text: str, enough: int) -> str:
         return text[:enough]
     written = io.StringIO()
     for number, chat in enumerate(chats, 1):
-        if not tokenizer.chat_template:
+        prompt, reference = conversations.exchange(chat)
+        if _is_bare(tokenizer, prompt):
+            written.write(f"{prompt[0]['content']}{reference or ''}\n\n")
+        elif not tokenizer.chat_template:
             written.write(f"{conversations.as_dialogue(chat)}\n\n")
         else:
             try:

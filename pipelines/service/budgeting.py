@@ -8,7 +8,7 @@ from pipelines.stages.costs import total
 from pipelines.store.database import Store
 
 _FIRST_SHARE = 0.75  # Estimates err, and what is left over is spent better once there are results to go by.
-_SMALLEST = {"questions": 28, "clips": 10}
+_SMALLEST = {"questions": 28, "clips": 10, "examples": 50}
 
 
 def _seconds(store: Store, record: Record, **changes: object) -> float:
@@ -16,12 +16,25 @@ def _seconds(store: Store, record: Record, **changes: object) -> float:
     return total(line.needs for line in sizing.estimate(store, changed)).seconds
 
 
+def _fit_examples(store: Store, record: Record, room_s: float) -> float:
+    """They give way last, since they decide. Prose is already asked for briefly, which a count would undo."""
+    asked = size = record.sizes("examples", None)[0]
+    seconds = _seconds(store, record)
+    while seconds > room_s and size > _SMALLEST["examples"]:
+        size = max(size // 2, _SMALLEST["examples"])
+        if (fewer_s := _seconds(store, record, example_count=size)) < seconds:
+            seconds, record.spec = fewer_s, record.spec.model_copy(update={"example_count": size})
+    if (size := record.sizes("examples", None)[0]) < asked:
+        record.notes.append(f"To fit the budget it began with {size:,} examples, not {asked:,}.")
+    return seconds
+
+
 def fit(store: Store, record: Record) -> None:
     """Shrink the first sample as far as the budget needs, and say so in the record's notes."""
     spec, words = record.spec, durations.in_words
     if not spec.budget:
         return
-    building_s = _seconds(store, record, measure=(), tasks=())
+    building_s = _seconds(store, record, measure=(), tasks=(), examples=None)
     if building_s > spec.budget and not spec.force:
         raise Refused(
             f"The builds alone would take about {words(building_s)}, and the budget is {words(spec.budget)}; "
@@ -40,6 +53,8 @@ def fit(store: Store, record: Record) -> None:
         record.notes.append(
             f"To fit the budget it began with {size:,} {name}, not {asked:,}, and added what time allowed."
         )
+    if spec.examples:
+        seconds = _fit_examples(store, record, _FIRST_SHARE * spec.budget)
     if seconds > spec.budget:
         record.notes.append(
             f"The first results should take {words(seconds)}, more than the budget; they are never cut short."

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from pipelines.data.conversations import Exchange
 from pipelines.errors import Refused, explain
 from pipelines.measure.speed import untimed_reason
 
@@ -17,13 +18,15 @@ _LONGEST_CLIP_S = 300
 
 def _chat(folder: Path, scratch: Path) -> Answer:
     from pipelines.runtime import models
-    from pipelines.runtime.tokenizer import chat_tokens, load_tokenizer
+    from pipelines.runtime.tokenizer import chat_tokens, example_tokens, load_tokenizer
 
     tokenizer, model = load_tokenizer(folder), models.open_generator(folder, scratch)
     timed = not untimed_reason(folder)
 
     def answer(question: dict[str, Any]) -> Iterator[dict[str, Any]]:
         prompt, count = chat_tokens(tokenizer, question["messages"]), question["tokens"]
+        if question.get("is_example"):
+            prompt, _ = example_tokens(tokenizer, Exchange(question["messages"], None))
         if len(prompt) + count > min(model.context_length, 8192):
             raise Refused("The conversation and its reply would be too long for this model; clear it, or ask for less.")
         tokens, first = [], 0.0

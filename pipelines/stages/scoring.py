@@ -1,4 +1,4 @@
-"""What the stages that ask a model questions through lm-eval share."""
+"""What the stages that keep a model's answers share."""
 
 from pathlib import Path
 
@@ -11,10 +11,8 @@ _QUESTION_TOKENS = 105
 _SUBJECTS = 57
 
 
-class Scoring(OfModel[R]):
+class Answering(OfModel[R]):
     origin: ModelStage  # Every build reads the source's tokens; the checks have shown that its own tokenizer agrees.
-    shots: int
-    chat_template: bool
 
     @property
     def side_folders(self) -> dict[str, bool]:
@@ -22,8 +20,17 @@ class Scoring(OfModel[R]):
 
     def answers(self, job: Job) -> Path:
         """Answers hold for these very weights, on this hardware, through this scorer."""
-        scorer = toolchain.of(("pipelines.measure.scorer", "pipelines.runtime.model_folder"))
+        scorer = toolchain.of(
+            ("pipelines.measure.scorer", "pipelines.runtime.greedy", "pipelines.runtime.model_folder")
+        )
         return job.home / "answers" / self.model.key / fingerprint([job.contents[self.model.key], self.place, scorer])
+
+
+class Scoring(Answering[R]):
+    """Through lm-eval."""
+
+    shots: int
+    chat_template: bool
 
     def needs_for(self, questions: int, costs: Costs) -> Needs:
         weights, tokens = self.model.weights, _QUESTION_TOKENS * (questions + self.shots * min(questions, _SUBJECTS))

@@ -4,8 +4,8 @@ import numpy as np
 
 from pipelines.data.questions import Question
 from pipelines.judge import view
-from pipelines.measure import intervals, tallies
-from pipelines.record import Data, Drift, Mmlu, Result, Speech
+from pipelines.measure import intervals, matching, tallies
+from pipelines.record import Data, Drift, Examples, Mmlu, Result, Speech, TaskScore
 from pipelines.spec import RunSpec
 from pipelines.store import examples
 
@@ -31,6 +31,22 @@ def drift(kl, spread=0.2, windows=6):
     return Drift(
         kl=kl, kl_interval=((1 - spread) * kl, (1 + spread) * kl), windows=windows, seconds=windows, **STAMP | figures
     )
+
+
+def replies(right, wrong, lost=0, gained=0, *, has_references=True):
+    """On examples of which the source gets `right` right."""
+    references = [f"queue {n % 5}" for n in range(right + wrong)]
+    source = references[:right] + ["none"] * wrong
+    own = ["other"] * lost + references[lost : right + gained] + ["none"] * (wrong - gained)
+    figures = matching.figures(references if has_references else [None] * len(own), source, own)
+    labels = {"source": "tickets.jsonl", "protocol": str(len(own)), "sample": "one", "stage": "", "shortened": 0}
+    return Examples(**STAMP | labels | figures, seconds=0.1 * len(own))
+
+
+def task(right, wrong):
+    marks, total = "1" * right + "0" * wrong, right + wrong
+    figures = {"value": right / total, "interval": intervals.wilson(right, total), "samples": total, "marks": marks}
+    return [TaskScore(task="arc_easy", metric="acc", ran_on="cpu", hardware="any", **figures)]
 
 
 def speech(errors, words=20, heard=None):
@@ -61,6 +77,8 @@ def record(baseline, variants, **options):
     made.data = {
         "questions": Data(name="MMLU", fingerprint="", available=14_042),
         "audio": Data(name="clips", fingerprint=""),
+        "examples": Data(name="tickets.jsonl", fingerprint="", available=2000),
+        "drift": Data(name="text", fingerprint=""),
     }
     made.baseline = Result(backend="pytorch", precision="bf16", status="done", size_bytes=10**9, **baseline)
     made.variants, made.rounds, made.float_onnx = [], [], None

@@ -209,6 +209,8 @@ def test_other_kinds_of_task_equal_stock_lm_evals(checkpoint, bench, tmp_path):
     assert {score.task for score in record.variants[0].tasks} == set(names)
     for score in record.variants[0].tasks:
         assert score.value == pytest.approx(stock["results"][score.task][f"{score.metric},none"], rel=1e-3)
+    paired = [score for score in record.variants[0].tasks if score.verdict]
+    assert [(score.metric, len(score.marks), score.difference.flips) for score in paired] == [("exact_match", 3, 0)]
 
 
 def test_a_graph_with_bf16_at_its_edges_is_scored(checkpoint, bench, tmp_path):

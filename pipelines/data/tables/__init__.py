@@ -9,11 +9,15 @@ from pipelines.data.tables import delimited, objects
 from pipelines.data.tables.table import Heading, Row, Table
 from pipelines.errors import Refused
 
-__all__ = ["SUFFIXES", "Heading", "Row", "Table", "read"]
+__all__ = ["SUFFIXES", "Heading", "Row", "Table", "is_json", "read"]
 
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 SUFFIXES = {".csv", ".tsv", ".xlsx", ".parquet", *_JSON_SUFFIXES}
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+
+
+def is_json(text: files.Text) -> bool:
+    return bool(_JSON_START.match(text.read(200)))
 
 
 def read(path: Path, heading: Heading, reading: Reading) -> list[Table]:
@@ -30,6 +34,6 @@ def read(path: Path, heading: Heading, reading: Reading) -> list[Table]:
     if suffix == ".parquet":
         return [objects.read_parquet(path)]
     text = files.Text(path, reading)
-    if suffix in _JSON_SUFFIXES or _JSON_START.match(text.read(200)):
+    if suffix in _JSON_SUFFIXES or is_json(text):
         return objects.read_json(text, reading)
     return [delimited.read(text, heading, reading)]

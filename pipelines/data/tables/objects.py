@@ -22,6 +22,25 @@ class _RepeatedKeyError(Exception):
     pass
 
 
+class _Number(str):
+    """A number as it was written."""
+
+
+def as_json(value: Any) -> str:
+    """A cell that holds an object or a list, as JSON text again."""
+    return json.dumps(_with_numbers(value), ensure_ascii=False, default=str)
+
+
+def _with_numbers(value: Any, depth: int = 0) -> Any:
+    if depth > files.MAX_DEPTH:
+        raise Refused(f"A reply's JSON is nested more than {files.MAX_DEPTH} deep; write it flatter.")
+    if isinstance(value, dict):
+        return {key: _with_numbers(part, depth + 1) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_with_numbers(part, depth + 1) for part in value]
+    return json.loads(value) if isinstance(value, _Number) and len(value) < 1000 else value
+
+
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
@@ -32,8 +51,8 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 # Numbers stay as they were written: a choice of 1.50 is not 1.5. NaN is how pandas writes an empty cell.
 _DECODER = json.JSONDecoder(
-    parse_float=str,
-    parse_int=str,
+    parse_float=_Number,
+    parse_int=_Number,
     parse_constant=lambda word: None if word == "NaN" else word,
     object_pairs_hook=_object,
 )

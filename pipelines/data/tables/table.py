@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from pipelines.data import files
@@ -36,6 +36,12 @@ class Table:
             raise too_long(self.place)
         return rows
 
+    def peek(self, count: int) -> list[Row]:
+        """The next rows, which are still to be read."""
+        rows = list(islice(self.rows, count))
+        self.rows = chain(rows, self.rows)
+        return rows
+
     def name(self, column: int) -> str:
         return self.names[column].strip() or f"column {column + 1}"
 
@@ -53,7 +59,7 @@ class Table:
         if isinstance(value, str):
             if not files.is_whole(value):
                 raise self.refusal(row, f"'{self.name(column)}' {files.HALF_CHARACTER}; delete it")
-            return value
+            return str(value)
         if isinstance(value, dict | list | tuple | bytes):
             raise self.refusal(
                 row, f"'{self.name(column)}' holds a list or an object where text belongs; name another with --columns"

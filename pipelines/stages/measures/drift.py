@@ -1,12 +1,13 @@
 """Drift from the baseline's next-token distribution."""
 
 from collections.abc import Iterator
+from dataclasses import field
 from typing import Any
 
 from pipelines.digests import fingerprint
-from pipelines.record import Drift, Record, Result
+from pipelines.record import Drift, Lengths, Record, Result
 from pipelines.stages import imports
-from pipelines.stages.base import Job, OfModel, Stage
+from pipelines.stages.base import ASIDE, Job, OfModel, Stage
 from pipelines.stages.costs import Costs, Needs
 from pipelines.stages.measures import Measure, Subject
 
@@ -18,6 +19,7 @@ class DriftReference(OfModel[Drift]):
     source: str  # and its name.
     windows: int
     protocol: str
+    lengths: Lengths | None = field(metadata=ASIDE)  # Where the text is conversations.
 
     kind = "drift_reference"
     result_type = Drift
@@ -27,10 +29,20 @@ class DriftReference(OfModel[Drift]):
     def preload(self) -> imports.Imports:
         return imports.TORCH  # For the tokenizer, whatever the model is.
 
+    @property
+    def tokens_read(self) -> float:
+        if not self.lengths:
+            return _WINDOW_COST * self.windows
+        prompt, reply = self.lengths.tokens
+        reply = min(max(reply, 8), 96) if reply else 48
+        return 256 * self.windows / reply * (prompt + reply)
+
     def estimate(self, costs: Costs) -> Needs:
         weights = self.model.weights
-        memory = costs.loaded_bytes(weights, lean=True) + 4 * costs.logits_bytes
-        seconds = costs.opening_s(weights) + costs.compute_s(_WINDOW_COST * self.windows)
+        memory = costs.loaded_bytes(weights, lean=not self.lengths) + 4 * costs.logits_bytes
+        seconds = costs.opening_s(weights) + costs.compute_s(self.tokens_read)
+        if self.lengths and not self.lengths.reply:
+            seconds += costs.decode_s(weights, 256 * self.windows)
         return Needs(memory, self.windows * costs.logits_bytes / 2, seconds)
 
     def run(self, job: Job) -> Drift:
@@ -52,7 +64,7 @@ class MeasureDrift(OfModel[Drift]):
 
     def estimate(self, costs: Costs) -> Needs:
         weights = self.model.weights
-        seconds = costs.opening_s(weights) + costs.compute_s(_WINDOW_COST * self.reference.windows)
+        seconds = costs.opening_s(weights) + costs.compute_s(self.reference.tokens_read)
         return Needs(costs.loaded_bytes(weights) + 6 * costs.logits_bytes, 0, seconds)
 
     def run(self, job: Job) -> Drift:
@@ -74,6 +86,7 @@ def _stages(subject: Subject) -> Iterator[Stage[Any]]:
         text=data.fingerprint,
         source=data.name,
         windows=windows,
+        lengths=data.lengths,
         protocol=fingerprint([subject.protocol("drift", windows=windows), *revisions]),
     )
     yield MeasureDrift(**subject.fields("Drift"), reference=reference) if subject.baseline else reference

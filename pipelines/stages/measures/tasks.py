@@ -50,7 +50,7 @@ class RunTasks(Scoring[TaskScores]):
         return TaskScores(scores=[TaskScore.model_validate(scorer.stamp | score) for score in scores])
 
     def enter(self, found: TaskScores, result: Result, record: Record) -> None:
-        result.tasks = found.scores
+        result.tasks = [score.model_copy() for score in found.scores]  # Judging fills in their verdicts.
 
 
 def _stages(subject: Subject) -> Iterator[RunTasks]:

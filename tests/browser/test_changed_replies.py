@@ -1,0 +1,24 @@
+import shutil
+
+from playwright.sync_api import expect
+
+from pipelines.service import changed_replies
+from pipelines.store.database import Store
+from tests import product
+
+
+def test_a_changed_reply_is_marked_and_opens_in_try_it(visit, routed, tmp_path):
+    store = Store(shutil.copytree(routed / "home", tmp_path / "home", symlinks=True))
+    record = store.load(store.resolve("latest"))
+    change = next(each for each in changed_replies.of(store, record) if each.variant == "cpu-int4-rtn")
+    with product.server(store.home) as server:
+        page = visit(f"{server.url}/?run={record.id}")
+        listing = page.locator(".op-changes", has_text="Changed replies of cpu-int4-rtn")
+        listing.locator("summary").click()
+        row = listing.locator("tbody tr").first
+        expect(row.locator("td").first).to_have_text(change.exchange.prompt[-1]["content"])
+        assert row.locator("ins").first.inner_text() not in change.before
+        row.get_by_role("button", name="Open in Try it").click()
+        expect(page.locator(".op-aside")).to_have_text(["System: Route it."] * 2)
+        expect(page.locator(".op-assistant")).to_have_text([change.before, change.after])
+        expect(page.get_by_label("Right variant")).to_have_value("cpu-int4-rtn")

@@ -116,7 +116,7 @@ def test_the_wheel_holds_all_that_the_product_needs(tmp_path):
 
 def test_the_generated_docs_are_current():
     catalog = (product.ROOT / "docs" / "catalog.md").read_text()
-    for table in (support.families(), support.precisions()):
+    for table in (support.families(), support.precisions(), support.decoders()):
         assert table.markdown() in catalog, f"Put this into docs/catalog.md:\n{table.markdown()}"
     front = re.match(r"---\n(.*?)\n---", (product.ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert yaml.safe_load(front) == space.front_matter()

@@ -58,6 +58,65 @@ GEMMA_EXPERTS = GEMMA_DENSE | {
     "moe_intermediate_size": 64,
 }
 
+PHI4_MINI = {
+    "partial_rotary_factor": 0.75,
+    "head_dim": 64,
+    "hidden_size": 256,
+    "tie_word_embeddings": True,
+    "sliding_window": 4096,
+    "original_max_position_embeddings": 1024,
+    "rope_scaling": {"type": "longrope", "short_factor": [1.0] * 24, "long_factor": [1.0 + i for i in range(24)]},
+}
+# Not the pattern of five sliding layers and one full, which the builder assumes.
+GEMMA3 = {
+    "head_dim": 64,
+    "num_key_value_heads": 1,
+    "query_pre_attn_scalar": 48,
+    "layer_types": ALTERNATING,
+    "sliding_window": WINDOW,
+    "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+}
+GRANITE = {
+    "tie_word_embeddings": True,
+    "embedding_multiplier": 12.0,
+    "attention_multiplier": 0.1,
+    "residual_multiplier": 0.263,
+    "logits_scaling": 4.0,
+}
+GRANITE4 = GRANITE | {
+    "layer_types": ["attention"] * 2,
+    "position_embedding_type": "rope",
+    "num_local_experts": 0,
+    "num_experts_per_tok": 0,
+    "shared_intermediate_size": 384,
+}
+LFM2 = {"num_hidden_layers": 3, "layer_types": ["conv", "full_attention", "conv"], "intermediate_size": 576}
+QWEN3_5 = {
+    "num_hidden_layers": 3,
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "head_dim": 64,
+    "linear_key_head_dim": 32,
+    "linear_value_head_dim": 16,
+    "linear_num_key_heads": 8,
+    "linear_num_value_heads": 16,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 1e7,
+        "partial_rotary_factor": 0.25,
+        "mrope_section": [3, 3, 2],
+        "mrope_interleaved": True,
+    },
+}
+QWEN3_MOE = {
+    "head_dim": 64,
+    "num_hidden_layers": 3,
+    "mlp_only_layers": [1],
+    "num_experts": 16,
+    "num_experts_per_tok": 4,
+    "moe_intermediate_size": 64,
+    "norm_topk_prob": True,
+}
+
 # name -> (model type, what differs from BASE)
 TEXT_MODELS = {
     "llama": ("llama", {"tie_word_embeddings": True}),
@@ -76,8 +135,34 @@ TEXT_MODELS = {
     "olmo3": ("olmo3", {"layer_types": ALTERNATING, "sliding_window": WINDOW, "rope_scaling": YARN}),
     "gemma4-dense": ("gemma4_text", GEMMA_DENSE),
     "gemma4-experts": ("gemma4_text", GEMMA_EXPERTS),
+    "gemma3": ("gemma3_text", GEMMA3),
+    "granite3": ("granite", GRANITE),
+    "granite4": ("granitemoehybrid", GRANITE4),
+    "lfm2": ("lfm2", LFM2),
+    "qwen3.5": ("qwen3_5_text", QWEN3_5 | {"rope_parameters": QWEN3_5["rope_parameters"] | YARN}),
+    "qwen3-moe": ("qwen3_moe", QWEN3_MOE),
+    "olmo2": ("olmo2", {"num_key_value_heads": 4}),
+    "phi4-mini-longrope": ("phi3", PHI4_MINI),
 }
-LANGUAGE_MODELS = [*TEXT_MODELS, "gemma4-multimodal", "gemma4-vision"]
+# As published: a language model beside a vision tower, which is left out. name -> (model type, text, vision)
+TOWER = {"hidden_size": 32, "intermediate_size": 64}
+WITH_TOWER = {
+    "gemma3-vision": ("gemma3", GEMMA3, TOWER | {"num_hidden_layers": 1, "num_attention_heads": 2}),
+    "qwen3.5-vision": (
+        "qwen3_5",
+        QWEN3_5 | {"tie_word_embeddings": True},
+        TOWER | {"depth": 1, "num_heads": 2, "out_hidden_size": 128},
+    ),
+}
+# Families outside the catalog. Mobius builds Cohere wrong.
+UNTESTED = {
+    "gpt2": ("gpt2", {"n_inner": BASE["intermediate_size"], "num_key_value_heads": 4}),
+    "gemma2": ("gemma2", {"head_dim": 32, "sliding_window": WINDOW}),
+    "cohere": ("cohere", {}),
+}
+LANGUAGE_MODELS = [*TEXT_MODELS, *WITH_TOWER, "gemma4-multimodal", "gemma4-vision"]
+# CI has time only for their fp32 exports; the slow tests give them every precision and measurement.
+NEWER = ["gemma3", "granite3", "granite4", "lfm2", "qwen3.5", "qwen3-moe", "olmo2", "phi4-mini-longrope", *WITH_TOWER]
 
 
 @functools.cache
@@ -141,10 +226,16 @@ def save(name, folder, dtype=torch.bfloat16, seed=0):
     torch.manual_seed(seed)
     if name.startswith("whisper"):
         return save_whisper(folder, *{"whisper": (80, 2), "whisper-turbo": (128, 1)}[name])
-    if name in TEXT_MODELS:
-        model_type, traits = TEXT_MODELS[name]
+    if name in TEXT_MODELS | UNTESTED:
+        model_type, traits = (TEXT_MODELS | UNTESTED)[name]
         config = hf.AutoConfig.for_model(model_type, **copy.deepcopy(BASE | traits))
         model = hf.AutoModelForCausalLM.from_config(config)
+    elif name in WITH_TOWER:
+        model_type, text, vision = copy.deepcopy(WITH_TOWER[name])
+        config = hf.AutoConfig.for_model(
+            model_type, text_config=BASE | text, vision_config=vision, tie_word_embeddings=True
+        )
+        model = hf.AutoModelForImageTextToText.from_config(config)
     elif name == "gemma4-multimodal":
         model = multimodal_gemma(GEMMA_EDGE, audio=True)
     else:
@@ -156,8 +247,11 @@ def save(name, folder, dtype=torch.bfloat16, seed=0):
                 parameter.add_(torch.randn_like(parameter) * 0.1)
         for key, parameter in model.named_parameters():
             # Gemma does not scale attention scores, so unit norms would make attention a chaotic argmax.
-            if name.startswith("gemma") and "q_norm" in key:
+            if name.startswith("gemma4") and "q_norm" in key:
                 parameter.mul_(0.15)
+            # A state that decays within a token or two would hide one that is lost between passes.
+            if key.endswith("A_log"):
+                parameter.sub_(5)
     model.to(dtype).save_pretrained(folder)
     tokenizer = hf.GPT2Tokenizer(
         tokenizer_object=trained_tokenizer(), bos_token=SPECIAL[1], eos_token=SPECIAL[2], pad_token=SPECIAL[0]

@@ -94,6 +94,7 @@ def catalog(arguments: Namespace) -> int:
     tried = support.families()
     print(tables.Table("Models", ["Model", "Family"], rows).text(), end="\n\n")
     print(tables.Table(tried.title, tried.header[:2], [row[:2] for row in tried.rows]).text(), end="\n\n")
+    print(support.untested().text(), end="\n\n")
     print(support.precisions().text())
     return 0
 

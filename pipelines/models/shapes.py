@@ -2,25 +2,43 @@
 
 from typing import Any
 
+from pipelines.models import families
 from pipelines.record import Source
 
 _GROUP_SIZES = (128, 64, 32, 16)
 _GRAPH_BYTES_PER_LAYER = 13_000  # An upper bound on nodes and names, quantized operators included.
+_USUAL_NAMES = {
+    "d_model": "hidden_size",
+    "n_embd": "hidden_size",
+    "n_layer": "num_hidden_layers",
+    "n_layers": "num_hidden_layers",
+    "num_layers": "num_hidden_layers",
+    "n_head": "num_attention_heads",
+    "n_heads": "num_attention_heads",
+    "block_ff_dim": "intermediate_size",
+    "ffn_dim": "intermediate_size",
+    "num_local_experts": "num_experts",
+    "top_k_experts": "num_experts_per_tok",
+    "tie_embedding": "tie_word_embeddings",
+}
 
 
 def text_config(source: Source) -> dict[str, Any]:
-    config: dict[str, Any] = source.config.get("text_config") or source.config
-    return config
+    """The language model's settings under their usual names, with what the family assumes for those left out."""
+    stated = source.config.get("text_config") or source.config
+    renamed = {usual: stated[other] for other, usual in _USUAL_NAMES.items() if stated.get(other) is not None}
+    given = {key: value for key, value in stated.items() if value is not None}
+    return families.get(source.family).defaults | renamed | given
 
 
 def is_tied(source: Source) -> bool:
     """An old config.json leaves out what was then transformers' default, and families differ in today's."""
-    default = source.family in {"smollm3", "gemma4", "whisper"}
+    default = families.get(source.family).tied
     return bool(source.config.get("tie_word_embeddings", text_config(source).get("tie_word_embeddings", default)))
 
 
 def width(source: Source) -> int:
-    return int(text_config(source).get("hidden_size") or source.config.get("d_model") or 1024)
+    return int(text_config(source).get("hidden_size") or 1024)
 
 
 def layers(source: Source) -> int:
@@ -40,6 +58,8 @@ def layer_matrices(source: Source) -> list[tuple[int, int]]:
     """(outputs, inputs) of QKV, the attention's output, gate, up and down."""
     config, hidden = text_config(source), width(source)
     heads, inner = config.get("num_attention_heads", 1), config.get("intermediate_size", 4 * hidden)
+    if isinstance(inner, list):  # One for each layer.
+        inner = max(inner)
     queries, keys = heads * _head_size(source), (config.get("num_key_value_heads") or heads) * _head_size(source)
     return [(queries + 2 * keys, hidden), (hidden, queries), (inner, hidden), (inner, hidden), (hidden, inner)]
 
@@ -47,24 +67,28 @@ def layer_matrices(source: Source) -> list[tuple[int, int]]:
 def group_size(source: Source, wanted: int) -> int | None:
     """The largest group up to `wanted` that divides every input width."""
     widths = [inputs for _, inputs in layer_matrices(source)]
+    if isinstance(expert_width := text_config(source).get("moe_intermediate_size"), int):
+        widths.append(expert_width)
     return next((size for size in _GROUP_SIZES if size <= wanted and not any(n % size for n in widths)), None)
 
 
 def expert_share(source: Source) -> float:
+    """The share of an export's experts that one token runs through."""
     config = text_config(source)
-    return float(config["top_k_experts"] / config["num_experts"]) if config.get("enable_moe_block") else 1.0
+    used, experts = config.get("num_experts_per_tok"), config.get("num_experts")
+    return float(used / experts) if used and experts and families.get(source.family).routes_experts else 1.0
 
 
 def rope_bytes(source: Source, float_bytes: int) -> int:
     config = text_config(source)
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
-    tables = 2 if source.family in {"olmo3", "gemma4"} or "long_factor" in rope else 1
+    tables = 2 if "long_factor" in rope else families.get(source.family).rope_tables
     return int(tables * config.get("max_position_embeddings", 0) * _head_size(source) * float_bytes)
 
 
 def smallest_bytes(source: Source, float_bytes: int) -> int | None:
-    """A size that `--fit` can always reach. None for Gemma, whose layers differ; its pass works that out."""
-    if source.family == "gemma4":
+    """A size that `--fit` can always reach. None where the layers are not all alike; the pass works that out."""
+    if not families.get(source.family).plain_layers:
         return None
 
     def at_four_bits(rows: int, inputs: int) -> int:

@@ -11,14 +11,13 @@ import yaml
 from pipelines import hub
 from pipelines.data import files as reading
 from pipelines.errors import Refused
-from pipelines.models import adapters, catalog, checkpoints, diagnosis, headers, layout, vocabulary, weight_files
+from pipelines.models import adapters, checkpoints, diagnosis, families, headers, layout, vocabulary, weight_files
 from pipelines.models.diagnosis import AlreadyQuantized, Draft
 from pipelines.models.headers import Weights
 from pipelines.models.locate import HUB_ID, Place, locate, on_hub
 from pipelines.record import Source
 
 _SMALL_FILE = re.compile(r"[^/]+\.(json|txt|jinja|model|tiktoken)|(LICEN[CS]E|NOTICE|USE_POLICY)[^/]*", re.IGNORECASE)
-_ONNX_TYPES = {"olmo": "olmo3"}
 _NUMBER_TYPES = {1: "fp32", 10: "fp16", 16: "bf16"}
 _LARGEST_GRAPH_BYTES = 50_000_000
 
@@ -88,7 +87,7 @@ def _checkpoint(place: Place, rights: Rights) -> tuple[Draft, Weights | None]:
     if "config.json" not in place.files or not weight_files.has_weights(place):
         _refuse_other_contents(place)
     config = reading.read_settings(place.fetch("config.json"))
-    family, nameless = _family_and_namelessness(place, config)
+    family = families.family_of(place.name, config, trust_remote_code=rights.trust_remote_code)
     chosen = weight_files.choose(place)
     if chosen.names[0].endswith(".bin") and rights.shared:
         raise Refused(
@@ -100,7 +99,7 @@ def _checkpoint(place: Place, rights: Rights) -> tuple[Draft, Weights | None]:
         **_identity(place),
         files=_files(place, chosen.names, rights),
         format="pytorch",
-        task=catalog.load().families[family].task,
+        task=families.get(family).task,
         family=family,
         config=config,
         parameters=max(1, weight_bytes // (4 if precision == "fp32" else 2)),
@@ -110,7 +109,7 @@ def _checkpoint(place: Place, rights: Rights) -> tuple[Draft, Weights | None]:
         notes=(chosen.note,) if chosen.note else (),
     )
     draft = Draft(source)
-    if nameless:
+    if _names_no_generative_class(config):
         draft.mend("architecture", f"{place.name}'s config names no generative class; its model_type's was used.")
     if weights := headers.read(place, chosen.names, rights.token):
         return draft, diagnosis.diagnose(draft, weights)
@@ -219,23 +218,10 @@ def _refuse_other_contents(place: Place) -> None:
         raise Refused(f"{place.name} has no config.json; name a checkpoint, an adapter or an ONNX folder.")
 
 
-def _family_and_namelessness(place: Place, config: dict[str, Any]) -> tuple[str, bool]:
+def _names_no_generative_class(config: dict[str, Any]) -> bool:
     """A config may name no class, or the one without a head. Then its model_type and its tensors decide."""
     named = str((config.get("architectures") or ["Model"])[0])
-    if named.endswith("Model") and not named.endswith("HeadModel") and "auto_map" not in config:
-        with contextlib.suppress(Refused):
-            return _family(place.name, config | {"architectures": [named.removesuffix("Model") + "ForCausalLM"]}), True
-    return _family(place.name, config), False
-
-
-def _family(name: str, config: dict[str, Any]) -> str:
-    known, model_type = catalog.load(), str(config.get("model_type"))
-    family = known.family_of(model_type)
-    architecture = str((config.get("architectures") or [model_type])[0])
-    if not family or not architecture.endswith(("ForCausalLM", "ForConditionalGeneration")):
-        titles = ", ".join(family.title for family in known.families.values())
-        raise Refused(f"{name} is a {architecture}, which can't be built; choose a generative model of: {titles}.")
-    return family
+    return named.endswith("Model") and not named.endswith("HeadModel") and "auto_map" not in config
 
 
 def _onnx(place: Place) -> dict[str, Any]:
@@ -269,7 +255,7 @@ def _onnx(place: Place) -> dict[str, Any]:
         "files": {name: size for name, size in place.files.items() if _SMALL_FILE.fullmatch(name)} | weights,
         "format": "onnx",
         "task": "speech" if model_type == "whisper" else "text",
-        "family": catalog.load().family_of(_ONNX_TYPES.get(model_type, model_type)) or model_type,
+        "family": families.name_of(config),
         "config": config,
         "parameters": max(1, 8 * sum(weights.values()) // bits),
         "weight_bytes": sum(weights.values()),

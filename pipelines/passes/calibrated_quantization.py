@@ -57,6 +57,7 @@ class PressCalibratedQuantization(PackagePass):
         config = self.config
         source = handlers.checkpoint_folder(config.source)
         model = source_model.load_lean(source, kernels.device, trust_remote_code=config.trust_remote_code)
+        calibration.use_linears(model)
         for name, parameter in model.named_parameters():
             if parameter.ndim == 2 and name.startswith("model.") and "layers" in name:
                 largest(parameter, name)  # Now, while the cause can still be named.

@@ -1,4 +1,4 @@
-"""Olive's MobiusBuilder pass, with the repairs that Gemma 4 needs on mobius-onnx 0.1.0."""
+"""Olive's MobiusBuilder pass, with the repairs that it needs on mobius-onnx 0.1.0."""
 
 import shutil
 from contextlib import ExitStack
@@ -10,8 +10,9 @@ from olive.passes.onnx.mobius_model_builder import MobiusBuilder
 
 from pipelines.models import layout
 from pipelines.passes import handlers
-from pipelines.passes.repairs import gemma4_config, stop_tokens, threads
+from pipelines.passes.repairs import gemma4_config, mobius_weights, runtime_type, stop_tokens, threads, tokenizer_class
 from pipelines.quant import matrices
+from pipelines.runtime import source_model
 from pipelines.runtime.package import Package, WeightFile
 
 _DTYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
@@ -32,9 +33,7 @@ class PressMobiusBuilder(MobiusBuilder):  # type: ignore[misc]
         with ExitStack() as stack:
             gemma4_experts.install(stack)
             stack.enter_context(patch("transformers.AutoConfig.from_pretrained", gemma4_config.from_pretrained))
-            # Mobius refuses weights behind a link, which is how the Hub's cache and our store hold them.
-            weights = sorted(source.glob("model*.safetensors"))
-            stack.enter_context(patch("mobius._weight_loading._local_weight_paths", lambda _: list(map(str, weights))))
+            stack.enter_context(patch("mobius._builder._download_weights", mobius_weights.read))
             # Mobius would ask the Hub for the folder's name.
             stack.enter_context(
                 patch.object(auto_export, "_copy_tokenizer_files", auto_export._copy_tokenizer_files_from_local)
@@ -51,7 +50,7 @@ class PressMobiusBuilder(MobiusBuilder):  # type: ignore[misc]
                 str(output),
                 hf_model_id=str(source),
                 ep=provider,
-                context_length=built.config.max_position_embeddings,
+                context_length=source_model.context_length(text),
             )
 
         genai = layout.read_config(output)
@@ -62,7 +61,10 @@ class PressMobiusBuilder(MobiusBuilder):  # type: ignore[misc]
         if "vision" in files and "speech" not in files:
             # The runtime has a default for this name, and refuses a model that has the name and no audio part.
             genai["model"]["speech"] = {"config_filename": ""}
+        runtime_type.correct(genai, text.model_type)
         package = Package(output, genai, models)
+        if unfilled := [value.name for value in package.constants() if value.const_value is None and value.uses()]:
+            raise ValueError(f"Mobius finds no weights for {unfilled[0]} in the checkpoint.")
         matrices.tie(package)
         package.save(WeightFile(output))
         for name in ("config.json", "generation_config.json"):
@@ -70,4 +72,5 @@ class PressMobiusBuilder(MobiusBuilder):  # type: ignore[misc]
                 shutil.copyfile(source / name, output / name)
         stop_tokens.complete(source, output, trust_remote_code=remote)
         threads.use_all_cores(output)
+        tokenizer_class.correct(output)
         return handlers.handler(output)

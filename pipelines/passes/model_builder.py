@@ -9,11 +9,9 @@ from unittest.mock import patch
 from olive.passes.onnx.model_builder import ModelBuilder
 
 from pipelines.passes import handlers
-from pipelines.passes.repairs import stop_tokens, threads
+from pipelines.passes.repairs import stop_tokens, threads, tokenizer_class
 from pipelines.quant import matrices
 from pipelines.runtime.package import Package, WeightFile
-
-_DECODERS = ("LlamaModel", "MistralModel", "QwenModel", "Qwen3Model", "SmolLM3Model", "Phi3MiniModel")
 
 
 def _tied(folder: Path) -> Any:
@@ -26,14 +24,12 @@ def _tied(folder: Path) -> Any:
 
 
 class PressModelBuilder(ModelBuilder):  # type: ignore[misc]
-    """`ModelBuilder` on onnxruntime-genai 0.15, with Olmo 3, YaRN and per-layer attention."""
+    """`ModelBuilder` on onnxruntime-genai 0.15, with more families, YaRN and per-layer attention."""
 
     def _run_for_config(self, model: Any, config: Any, output_model_path: str) -> Any:
         from onnxruntime_genai.models import builder
 
-        from pipelines.passes.repairs import genai_options, lazy_weights, olmo3, whisper_depths
-        from pipelines.passes.repairs.cache_width import CacheWidth
-        from pipelines.passes.repairs.layer_attention import LayerAttention
+        from pipelines.passes.repairs import genai_options, lazy_weights, whisper_depths
 
         model = handlers.with_local_checkpoint(model)
         remote = bool(model.get_load_kwargs().get("trust_remote_code"))
@@ -41,19 +37,17 @@ class PressModelBuilder(ModelBuilder):  # type: ignore[misc]
         # kernel, without which a GPU build could not be checked on a machine that has no GPU.
         defaults = {"hf_remote": remote, "shared_embeddings": False, "fuse_qk_norm_gqa": False}
         config.extra_options = defaults | (config.extra_options or {})
-        # The builder can share a language model's embeddings itself, but stores Whisper's twice.
-        tie_afterwards = model.get_hf_model_type() == "whisper" and config.extra_options["shared_embeddings"]
+        # The builder can share a language model's embeddings itself, but stores an encoder-decoder's twice.
+        tie_afterwards = model.get_hf_model_config().is_encoder_decoder and config.extra_options["shared_embeddings"]
         config.extra_options["shared_embeddings"] &= not tie_afterwards
-        classes = {name: getattr(builder, name) for name in _DECODERS} | {"OLMoModel": olmo3.Olmo3Model}
         with ExitStack() as stack:
             stack.enter_context(patch.object(builder, "create_model", genai_options.create_model))
             stack.enter_context(patch.object(builder.Model, "make_initializer", lazy_weights.make_initializer))
             stack.enter_context(patch.object(whisper_depths.whisper, "WhisperEncoder", whisper_depths.WhisperEncoder))
-            for name, base in classes.items():
-                stack.enter_context(patch.object(builder, name, type(name, (CacheWidth, LayerAttention, base), {})))
             output = super()._run_for_config(model, config, output_model_path)
         stop_tokens.complete(Path(model.model_name_or_path), Path(output_model_path), trust_remote_code=remote)
         threads.use_all_cores(Path(output_model_path))
+        tokenizer_class.correct(Path(output_model_path))
         return _tied(Path(output_model_path)) if tie_afterwards else output
 
     @staticmethod

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
 from pipelines.errors import Refused
-from pipelines.models import catalog, shapes
+from pipelines.models import families, shapes
 from pipelines.passes import EXPORTERS
 from pipelines.plan import methods, recipes
 from pipelines.plan.candidates import Candidate
@@ -121,7 +121,7 @@ def adapt(spec: RunSpec, source: Source) -> tuple[list[Candidate], list[str]]:
 
 def _fit_to_model(step: dict[str, Any], spec: RunSpec, source: Source) -> Iterator[str]:
     kind = step["type"]
-    if kind in EXPORTERS and kind != (exporter := catalog.load().families[source.family].exporter):
+    if kind in EXPORTERS and kind != (exporter := families.get(source.family).exporter):
         precision = step.get("precision", "fp32")
         step.clear()
         step.update(type=exporter, precision=precision)

@@ -6,7 +6,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pipelines.models import catalog, shapes
+from pipelines.models import catalog, families, shapes
 from pipelines.record import Source
 from pipelines.spec import RunSpec
 
@@ -39,7 +39,7 @@ class Request:
     def export(self, precision: str | None = None) -> Passes:
         if self.source.format == "onnx":
             return {}
-        exporter = catalog.load().families[self.source.family].exporter
+        exporter = families.get(self.source.family).exporter
         step: dict[str, Any] = {"type": exporter, "precision": precision or float_of(self.backend)}
         can_share = exporter == "PressModelBuilder" and self.spec.passes == "press"
         if can_share and shapes.is_tied(self.source):
@@ -163,7 +163,7 @@ def calibration_options(spec: RunSpec, pass_type: str) -> dict[str, Any]:
 def _against_stock_checkpoint(request: Request, name: str) -> str | None:
     if request.spec.passes != "stock":
         return None
-    if request.source.family == "gemma4" or request.source.format == "onnx":
+    if not families.get(request.source.family).stock_int4 or request.source.format == "onnx":
         return f"Olive's stock {name} can't start from {request.source.name}; leave out --passes stock"
     if not shapes.group_size(request.source, 128):
         return f"Olive's stock {name} needs widths that 16 divides; leave out --passes stock"

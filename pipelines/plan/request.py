@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pipelines import hub, machine
 from pipelines.data import files, gather
 from pipelines.errors import Refused
-from pipelines.models import catalog
+from pipelines.models import catalog, families
 from pipelines.models.source import Rights, look, no_adapter
 from pipelines.plan import candidates, imports, options, recipes
 from pipelines.record import Data, Record, Result, Source, new_id, now
@@ -92,10 +92,10 @@ def _notes(spec: RunSpec, origin: Source) -> list[str]:
             f"The ONNX model is its own baseline, and was checked for {checked}. Whether its logits, tokenizer and "
             "stop tokens are those of the model that it was made from could not be checked; name that with --source."
         ]
-    entry = catalog.load().entry(origin.name)
+    notes, entry = families.notes(origin), catalog.load().entry(origin.name)
     if entry and entry.chat_template and not spec.chat_template and "mmlu" in spec.measure:
-        return [f"{origin.name} scores near chance without its chat template; turn that on for a useful score."]
-    return []
+        notes.append(f"{origin.name} scores near chance without its chat template; turn that on for a useful score.")
+    return notes
 
 
 def _needed(spec: RunSpec, origin: Source, *, calibrated: bool) -> list[str]:

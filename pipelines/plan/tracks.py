@@ -3,10 +3,11 @@
 import json
 from typing import Any
 
-from pipelines.models import shapes
+from pipelines.models import families, shapes
 from pipelines.passes import EXPORTERS
 from pipelines.plan import presets
 from pipelines.plan.methods import Passes, float_of
+from pipelines.plan.recipes import PROVIDERS
 from pipelines.record import Record, Result, Source
 from pipelines.spec import FIT
 from pipelines.stages import measures
@@ -19,6 +20,7 @@ from pipelines.stages.measures import Subject
 from pipelines.stages.measures.speed import TimeFloatExport
 from pipelines.stages.sources import Examine, FitsFp16, Mend, Merge
 from pipelines.stages.tracks import Plan, Track
+from pipelines.stages.trial import Trial
 
 _FLOATS = ("fp32", "fp16", "bf16")
 Proof = CheckExport | CheckOnItsOwn | None
@@ -26,7 +28,7 @@ Proof = CheckExport | CheckOnItsOwn | None
 
 def plan(record: Record) -> Plan:
     planner = _Planner(record)
-    on_baseline = [*filter(None, [planner.examined]), *measures.stages_for(planner.baseline)]
+    on_baseline = [*filter(None, [planner.trial, planner.examined]), *measures.stages_for(planner.baseline)]
     variants = [planner.variant(result) for result in record.variants]
     return Plan(
         Track(planner.origin, [], [stage for stage in on_baseline if not stage.optional]),
@@ -54,6 +56,7 @@ def _float_timing(record: Record, variants: list[Track]) -> list[Stage[Any]]:
 class _Planner:
     def __init__(self, record: Record) -> None:
         self.record, self.spec = record, record.spec
+        self.trial = self._trial(record.source)
         self.start = self._plain(record.source)
         self.origin = self._plain(record.original) if record.original else self.start
         self.examined = self._examine(record.original or record.source)
@@ -67,10 +70,27 @@ class _Planner:
             provider = hardware.get("gpu_use")
         return json.dumps([hardware.get("cpu"), hardware.get("gpus"), provider, self.spec.address])
 
-    def _fetch(self, source: Source) -> Fetch:
+    def _trial(self, source: Source) -> Trial | None:
+        backends = [variant.backend for variant in self.record.variants]
+        if not backends or not families.needs_trial(source):
+            return None
+        backend, home = "cpu" if "cpu" in backends else backends[0], source.base or source
+        code = {name: size for name, size in home.files.items() if name == "config.json" or name.endswith(".py")}
+        return Trial(
+            label=f"Try a shrunken {source.family}",
+            code=self._fetch(home.model_copy(update={"files": code}), f"Read the config of {home.name}", None),
+            config=source.config,
+            exporter=families.get(source.family).exporter,
+            precision=float_of(backend),
+            provider=PROVIDERS[backend],
+            name=source.name,
+        )
+
+    def _fetch(self, source: Source, label: str, proof: Trial | None) -> Fetch:
         is_onnx = source.format == "onnx"
         return Fetch(
-            label=f"Fetch {source.name}",
+            label=label,
+            proof=proof,
             source=source,
             identity=Fetch.identity_of(source),
             # onnxruntime refuses weights behind a link, and a cluster's nodes can't follow one out of the store.
@@ -81,7 +101,7 @@ class _Planner:
 
     def _plain(self, source: Source) -> ModelStage:
         """The source as a folder that transformers or the runtime loads as it is."""
-        files = self._fetch(source)
+        files = self._fetch(source, f"Fetch {source.name}", self.trial)
         shared: dict[str, Any] = {"source": source, "files": files, "reading": (source.config, source.mends)}
         shared["trust_remote_code"] = self.spec.trust_remote_code
         if source.base:

@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 from pipelines.quant.blocks import as_tensor
 from pipelines.quant.matrices import Matrix
@@ -23,7 +24,17 @@ class Piece:
 
 
 def decoder_layers(model: Any) -> list[nn.Module]:
-    return list(model.get_decoder().layers)
+    """Most families call them `layers`, and older ones `h` or `blocks`."""
+    return list(next(part for part in model.get_decoder().children() if isinstance(part, nn.ModuleList)))
+
+
+def use_linears(model: Any) -> None:
+    """GPT-2's `Conv1D` is a Linear whose weight is transposed, and only Linears are calibrated."""
+    for name, module in list(model.named_modules()):
+        if isinstance(module, Conv1D):
+            linear = nn.Linear(module.nx, module.nf, device="meta")
+            linear.weight, linear.bias = nn.Parameter(module.weight.T, requires_grad=False), module.bias
+            model.set_submodule(name, linear)
 
 
 def match(model: Any, matrices: list[Matrix]) -> dict[Matrix, list[Piece]]:
@@ -77,9 +88,7 @@ class Stream:
             stream.arguments.append((arguments, options))
             return hidden
 
-        with ExitStack() as stack:
-            for layer in decoder_layers(model):
-                stack.enter_context(patch.object(layer, "forward", record))
+        with _layers_replaced(model, record):
             model.get_decoder()(input_ids=tokens, use_cache=False)
         return stream
 
@@ -90,9 +99,19 @@ class Stream:
 
 
 def logits_of(model: Any, hidden: Tensor) -> Tensor:
-    logits: Tensor = model.get_output_embeddings()(model.get_decoder().norm(hidden))
-    cap = getattr(model.config.get_text_config(), "final_logit_softcapping", None)
-    return (logits / cap).tanh() * cap if cap else logits
+    """What the model makes of its last layer's output. Families differ in their final norm, scale and cap."""
+    tokens = torch.zeros(hidden.shape[:2], dtype=torch.long, device=hidden.device)
+    with _layers_replaced(model, lambda *arguments, **options: hidden):
+        logits: Tensor = model(input_ids=tokens, use_cache=False).logits
+    return logits
+
+
+@contextmanager
+def _layers_replaced(model: Any, forward: Callable[..., Tensor]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for layer in decoder_layers(model):
+            stack.enter_context(patch.object(layer, "forward", forward))
+        yield
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from pipelines.runtime.package import Package, dimensions, read
 
 _FLOATS = {ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.BFLOAT16}
 _MIN_ROWS = 16
+_BEFORE_STEERING = {"Add", "Cast", "Reshape", "Sigmoid", "Softmax"}
 
 
 @dataclass(eq=False)
@@ -68,9 +69,8 @@ def find(package: Package) -> list[Matrix]:
             matrix = found.setdefault((value, transposed), Matrix(value, transposed, part))
             (matrix.lookups if is_lookup else matrix.products).append(node)
             matrix.is_vocabulary |= is_lookup or (matrix.shape[0] == vocabulary and _feeds_logits(node))
-    # A router's few weights decide which experts run at all, so they stay as they are.
-    matrices = [matrix for matrix in found.values() if min(matrix.shape) >= _MIN_ROWS and "router" not in matrix.name]
-    return _merge_tied(matrices)
+    matrices = [matrix for matrix in found.values() if min(matrix.shape) >= _MIN_ROWS]
+    return _merge_tied([matrix for matrix in matrices if not any(map(_steers, matrix.products))])
 
 
 def tie(package: Package) -> None:
@@ -114,6 +114,15 @@ def _feeds_logits(node: ir.Node, depth: int = 5) -> bool:
     if node.outputs[0].name == "logits":
         return True
     return depth > 0 and any(_feeds_logits(successor, depth - 1) for successor in node.successors())
+
+
+def _steers(node: ir.Node, depth: int = 5) -> bool:
+    """Whether a product chooses experts or sets how fast a state decays. Such weights are few, and stay as they are."""
+    return any(
+        user.op_type in {"TopK", "Softplus"}
+        or (depth > 0 and user.op_type in _BEFORE_STEERING and _steers(user, depth - 1))
+        for user in node.successors()
+    )
 
 
 def _equal(first: NDArray[Any], second: NDArray[Any]) -> bool:

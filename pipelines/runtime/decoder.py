@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ from pipelines.models import layout
 
 Logits = NDArray[np.float32]
 Window = list[tuple[list[int], int]]  # Sequences, each with how many of its last tokens are scored.
+_SNAPSHOT_GAP = 32  # A snapshot costs a pass of its own, so it must save at least this many tokens.
+_MOST_SNAPSHOTS = 4
 
 
 class Decoder(ABC):
@@ -20,10 +23,12 @@ class Decoder(ABC):
     context_length: int
     parameters = 0  # Known for a PyTorch model.
     is_rounded = False  # Its logits are near its model's, not equal to them.
+    recurrent = False  # It also has state that sums up the past, such as a convolution's, and can't be cut back.
     stamp: dict[str, str]  # ran_on and hardware
 
     def __init__(self, folder: Path) -> None:
         self._cached: Sequence[int] = ()
+        self._snapshots: dict[int, Any] = {}  # Length of a prefix of `_cached` -> the recurrent state after it.
         self._rope_switch = 0
         if (folder / "config.json").is_file():
             config = json.loads((folder / "config.json").read_text(encoding="utf-8-sig"))
@@ -37,10 +42,33 @@ class Decoder(ABC):
         if (len(self._cached) > self._rope_switch) != (len(tokens) > self._rope_switch):
             limit = 0  # LongRoPE rotates every key differently once the sequence is long.
         shared = next((i for i in range(limit) if self._cached[i] != tokens[i]), limit)
+        goes_back = not shared or shared < len(self._cached)
         self._cached = ()
+        if self.recurrent and goes_back:
+            shared = self._rewind(tokens, shared)
         logits = self._forward(tokens[shared:], shared, keep)
         self._cached = tuple(tokens)
         return logits
+
+    def _rewind(self, tokens: Sequence[int], shared: int) -> int:
+        """Put the recurrent state at or before the point where two sequences part, and return where it is."""
+        kept = sorted(length for length in self._snapshots if length <= shared)[-(_MOST_SNAPSHOTS - 1) :]
+        self._snapshots = {length: self._snapshots[length] for length in kept}
+        start = max(kept, default=0)
+        self._restore(self._snapshots.get(start))
+        if shared - start < _SNAPSHOT_GAP:
+            return start
+        self._forward(tokens[start:shared], start, 1)  # The next sequence is likely to part here too.
+        self._snapshots[shared] = self._snapshot()
+        return shared
+
+    @abstractmethod
+    def _snapshot(self) -> Any:
+        """The recurrent state, which later passes must leave as it is."""
+
+    @abstractmethod
+    def _restore(self, snapshot: Any) -> None:
+        """Go back to a snapshot, or with None to the start."""
 
     @abstractmethod
     def _forward(self, tokens: Sequence[int], past: int, keep: int) -> Logits:

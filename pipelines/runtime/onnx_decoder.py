@@ -13,7 +13,7 @@ from pipelines import machine
 from pipelines.models import layout
 from pipelines.runtime import providers, widen
 from pipelines.runtime.decoder import Decoder, Logits
-from pipelines.runtime.feeds import empty_inputs, token_feeds
+from pipelines.runtime.feeds import empty_inputs, is_recurrent, present_name, token_feeds
 from pipelines.runtime.package import Package
 
 _KEEP = "scored_positions"
@@ -76,15 +76,25 @@ class OnnxDecoder(Decoder):
         self._inputs = {value.name for value in self._session.get_inputs()}
         self._embedding = open_part("embedding") if "embedding" in files else None
         self._no_media = empty_inputs(package.models["embedding"], head_size) if self._embedding else {}
-        self._empty = empty_inputs(package.models["decoder"], head_size)
+        empty = empty_inputs(package.models["decoder"], head_size)
+        self._empty = {name: array for name, array in empty.items() if not is_recurrent(name)}
         self._past: dict[str, Any] = dict(self._empty)
         self._capacity = 0
+        self._zero_state = {name: _on_host(array) for name, array in empty.items() if is_recurrent(name)}
+        self._state = self._zero_state  # Each pass makes new values, and never writes to these.
+        self.recurrent = bool(self._state)
 
     def lanes(self) -> list[Decoder]:
         others = [copy.copy(self) for _ in range(self._lanes - 1)]
         for lane in others:
             lane._cached, lane._past, lane._capacity = (), dict(self._empty), 0
         return [self, *others]
+
+    def _snapshot(self) -> Any:
+        return self._state
+
+    def _restore(self, snapshot: Any) -> None:
+        self._state = snapshot or self._zero_state
 
     def _forward(self, tokens: Sequence[int], past: int, keep: int) -> Logits:
         feeds = token_feeds(tokens, past) | {_KEEP: np.arange(len(tokens) - keep, len(tokens))}
@@ -93,26 +103,31 @@ class OnnxDecoder(Decoder):
             embedded = self._embedding.run(names, self._no_media | {"input_ids": feeds["input_ids"]})
             feeds |= dict(zip(names, embedded, strict=True))
         feeds = {name: array for name, array in feeds.items() if name in self._inputs}
-        logits = self._run_in_place(feeds) if self._in_place else self._run_copying(feeds, past)
-        scored: Logits = logits[0, -keep:].astype(np.float32, copy=False)
+        if not self._in_place:
+            feeds |= {name: np.ascontiguousarray(array[:, :, :past]) for name, array in self._past.items()}
+        scored: Logits = self._run(feeds)[0, -keep:].astype(np.float32, copy=False)
         return scored
 
-    def _run_copying(self, feeds: dict[str, Any], past: int) -> Any:
-        feeds |= {name: np.ascontiguousarray(array[:, :, :past]) for name, array in self._past.items()}
-        logits, *present = self._session.run(["logits", *map(_present, self._past)], feeds)
-        self._past = dict(zip(self._past, present, strict=True))
-        return logits
-
-    def _run_in_place(self, feeds: dict[str, Any]) -> Any:
+    def _run(self, feeds: dict[str, Any]) -> Any:
         binding = self._session.io_binding()
         for name, array in feeds.items():
             binding.bind_cpu_input(name, array)
         binding.bind_output("logits")
+        for name, value in self._state.items():
+            binding.bind_ortvalue_input(name, value)
+            binding.bind_output(present_name(name), self._device)
         for name, buffer in self._past.items():
-            binding.bind_ortvalue_input(name, buffer)
-            binding.bind_ortvalue_output(_present(name), buffer)
+            if self._in_place:
+                binding.bind_ortvalue_input(name, buffer)
+                binding.bind_ortvalue_output(present_name(name), buffer)
+            else:
+                binding.bind_output(present_name(name))
         self._session.run_with_iobinding(binding)
-        return binding.get_outputs()[0].numpy()
+        logits, *present = binding.get_outputs()
+        self._state = dict(zip(self._state, present, strict=False))
+        if not self._in_place:
+            self._past = dict(zip(self._past, (value.numpy() for value in present[len(self._state) :]), strict=True))
+        return logits.numpy()
 
     def logits(self, tokens: Sequence[int], keep: int) -> Logits:
         if self._in_place and len(tokens) > self._capacity:
@@ -127,5 +142,7 @@ class OnnxDecoder(Decoder):
         return ort.OrtValue.ortvalue_from_numpy(np.zeros(shape, empty.dtype), self._device)
 
 
-def _present(past_name: str) -> str:
-    return past_name.replace("past_key_values", "present")
+def _on_host(array: Any) -> Any:
+    if array.dtype.name == "bfloat16":
+        return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(np.uint16), int(ir.DataType.BFLOAT16))
+    return ort.OrtValue.ortvalue_from_numpy(array)

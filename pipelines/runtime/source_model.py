@@ -4,12 +4,17 @@ import functools
 import json
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM
+
+from pipelines.models import families
+
+_UNLIMITED_CONTEXT = 2048  # For a model that states no limit, which lm-eval assumes too.
 
 
 def best_device() -> torch.device:
@@ -24,6 +29,22 @@ def checkpoint_bytes(folder: Path) -> int:
 def fits_in_float32(folder: Path, device: torch.device) -> bool:
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
     return bool(2 * checkpoint_bytes(folder) < 0.5 * free)
+
+
+def context_length(config: Any) -> int:
+    return int(getattr(config.get_text_config(), "max_position_embeddings", None) or _UNLIMITED_CONTEXT)
+
+
+def exported_parameters(model: Any) -> int:
+    if not families.left_out(model.config.to_dict()):
+        return int(model.num_parameters())
+    text = nn.ModuleList([model.get_decoder(), model.get_output_embeddings()])
+    return sum(parameter.numel() for parameter in text.parameters())
+
+
+def holds_experts(module: nn.Module) -> bool:
+    """transformers stacks a layer's experts in tensors of [experts, rows, columns]."""
+    return hasattr(module, "num_experts") and any(weight.ndim == 3 for weight in module.parameters(recurse=False))
 
 
 def load_stored(folder: Path, *, trust_remote_code: bool = False, dtype: Any = "auto") -> Any:
@@ -45,13 +66,16 @@ def load_lean(folder: Path, device: torch.device, *, trust_remote_code: bool = F
     """The float32 model's results from the stored weights: a matrix is widened only while it is in use."""
     model = load_stored(folder, trust_remote_code=trust_remote_code)
     for module in model.modules():
+        if holds_experts(module):
+            module.forward = _widening_experts(module, device)
+            continue
         for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
-            if tensor.ndim < 2 or not isinstance(module, nn.Linear | nn.Embedding):
+            if tensor.ndim < 2 or not (isinstance(module, nn.Linear) or _is_lookup(module)):
                 tensor.data = tensor.data.to(device, torch.float32 if tensor.is_floating_point() else None)
         if isinstance(module, nn.Linear):
             module.forward = _widening_linear(module)  # type: ignore[method-assign]
-        elif isinstance(module, nn.Embedding):
-            module.forward = _widening_lookup(module, device)  # type: ignore[method-assign]
+        elif _is_lookup(module):
+            module.forward = _widening_lookup(module, device)
     return model
 
 
@@ -135,6 +159,22 @@ def _widening_linear(module: nn.Linear) -> Any:
         return outputs if module.bias is None else outputs + module.bias
 
     return forward
+
+
+def _widening_experts(module: nn.Module, device: torch.device) -> Any:
+    stored_forward = module.forward
+
+    def forward(*arguments: Any, **options: Any) -> Any:
+        wide = {name: weight.to(device, torch.float32) for name, weight in module.named_parameters(recurse=False)}
+        with patch.dict(module._parameters, wide):
+            return stored_forward(*arguments, **options)
+
+    return forward
+
+
+def _is_lookup(module: nn.Module) -> bool:
+    """Others, such as OPT's table of positions, compute more than `_widening_lookup` does."""
+    return type(module) is nn.Embedding or hasattr(module, "scalar_embed_scale")
 
 
 def _widening_lookup(module: nn.Embedding, device: torch.device) -> Any:

@@ -1,10 +1,13 @@
 """The PyTorch source model as a `Decoder`."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from transformers import DynamicCache
+from transformers.cache_utils import LinearAttentionCacheLayerMixin
 
 from pipelines import machine
 from pipelines.runtime import source_model
@@ -23,19 +26,30 @@ class TorchDecoder(Decoder):
         if self.is_rounded:
             load = source_model.load_rounded
         self._model = load(folder, self._device, trust_remote_code=trust_remote_code)
-        self._cache = DynamicCache()
-        self.context_length = self._model.config.get_text_config().max_position_embeddings
-        self.parameters = self._model.num_parameters()
+        self._cache = DynamicCache(config=self._model.config)
+        self.recurrent = any(isinstance(layer, LinearAttentionCacheLayerMixin) for layer in self._cache.layers)
+        self.context_length = source_model.context_length(self._model.config)
+        self.parameters = source_model.exported_parameters(self._model)
         self.stamp = {"ran_on": self._device.type, "hardware": machine.describe(self._device.type)}
 
-    @torch.inference_mode()
-    def _forward(self, tokens: Sequence[int], past: int, keep: int) -> Logits:
+    def _snapshot(self) -> Any:
+        return copy.deepcopy(self._cache)
+
+    def _restore(self, snapshot: Any) -> None:
+        self._cache = DynamicCache(config=self._model.config) if snapshot is None else copy.deepcopy(snapshot)
+
+    def _cut_back(self, past: int) -> None:
         # Without a config the cache keeps whole sequences in sliding layers too, so that it can be cut back.
         if not past:
             self._cache = DynamicCache()
         elif surplus := self._cache.get_seq_length() - past:
             self._cache.crop(-surplus)
+
+    @torch.inference_mode()
+    def _forward(self, tokens: Sequence[int], past: int, keep: int) -> Logits:
+        if not self.recurrent:  # A snapshot has the keys and values too.
+            self._cut_back(past)
         inputs = torch.tensor([tokens], device=self._device)
         output = self._model(input_ids=inputs, cache=self._cache, use_cache=True, logits_to_keep=keep)
-        logits: Logits = output.logits[0].float().cpu().numpy()
+        logits: Logits = output.logits[0, -keep:].float().cpu().numpy()
         return logits

@@ -31,7 +31,7 @@ class TorchModel:
         self._step = torch.compile(self._model.forward, dynamic=False) if compiled else self._model.forward
         self._compiled = compiled
         self._stops = set(stop_tokens(folder, trust_remote_code=trust_remote_code))
-        self.context_length: int = self._model.config.get_text_config().max_position_embeddings
+        self.context_length: int = source_model.context_length(self._model.config)
         self.stamp = {"ran_on": self._device.type, "hardware": machine.describe(self._device.type)}
 
     def bytes_per_token(self) -> int:
@@ -43,9 +43,10 @@ class TorchModel:
             return int(tensor.nbytes)
 
         modules = [*self._model.get_decoder().modules(), self._model.get_output_embeddings()]
-        experts = [m for m in modules if hasattr(m, "gate_up_proj") and hasattr(m, "num_experts")]
-        used = getattr(self._model.config.get_text_config(), "top_k_experts", None) or 0
-        routed = sum(stored(weight) * used // m.num_experts for m in experts for weight in m.parameters())
+        experts = [module for module in modules if source_model.holds_experts(module)]
+        config = self._model.config.get_text_config()
+        used = getattr(config, "top_k_experts", None) or getattr(config, "num_experts_per_tok", None) or 0
+        routed = sum(stored(weight) * used // len(weight) for m in experts for weight in m.parameters())
         return routed + sum(stored(module.weight) for module in modules if isinstance(module, torch.nn.Linear))
 
     def generate(self, prompt: Sequence[int], count: int, *, stop: bool = True) -> Iterator[int]:

@@ -2,10 +2,11 @@
 
 from dataclasses import field
 from pathlib import Path
+from typing import Any
 
 from pipelines.errors import Failed
 from pipelines.record import Source
-from pipelines.stages.base import ASIDE, Job, ModelStage, Nothing
+from pipelines.stages.base import ASIDE, Job, ModelStage, Nothing, Stage
 from pipelines.stages.costs import ONNX_BYTES, Costs, Needs
 
 _DOWNLOAD_BYTES_PER_S = 100e6
@@ -15,6 +16,7 @@ class Fetch(ModelStage):
     source: Source = field(metadata=ASIDE)  # Where it lies, and what a listing says of sizes, change no byte of it.
     identity: tuple[str, ...]
     copies: bool  # Or else it links to the files.
+    proof: Stage[Any] | None = field(default=None, metadata=ASIDE)  # Nothing is fetched before this has passed.
 
     kind = "source"
     parallel = uses_gpu = False

@@ -21,6 +21,7 @@ from pipelines.runtime import models, providers
 from pipelines.runtime.onnx_decoder import OnnxDecoder
 from pipelines.runtime.package import Package, WeightFile
 from pipelines.runtime.tokenizer import load_tokenizer
+from tests import tiny
 
 SUBJECTS = ["anatomy", "virology"]
 REAL_MMLU = Path(__file__).parents[3] / "shared" / "data" / "mmlu"
@@ -78,7 +79,10 @@ def assert_equal_to_stock(source, artifact, data, names, shots, chat, scratch, c
 
 @pytest.mark.parametrize(
     ("name", "shots", "chat"),
-    [("llama", 0, False), ("llama", 5, False), ("llama", 2, True), ("gemma4-dense", 5, False)],
+    [
+        *[("llama", 0, False), ("llama", 5, False), ("llama", 2, True), ("gemma4-dense", 5, False)],
+        *(pytest.param(name, shots, False, marks=pytest.mark.slow) for name in tiny.NEWER for shots in (0, 5)),
+    ],
 )
 def test_answers_equal_stock_lm_evals(name, shots, chat, checkpoint, bench, small_mmlu, tmp_path, monkeypatch):
     monkeypatch.setenv("OLIVE_PRESS_CORES", "2")
@@ -138,7 +142,7 @@ def test_answers_equal_stock_lm_evals_on_real_weights(shots, real_model, bench, 
     assert_equal_to_stock(source, artifact, REAL_MMLU, ["management"], shots, False, tmp_path)
 
 
-@pytest.mark.parametrize("name", ["mistral", "phi3-longrope", "gemma4-multimodal", "gemma4-vision"])
+@pytest.mark.parametrize("name", ["mistral", "phi3-longrope", "gemma4-multimodal", "gemma4-vision", "lfm2", "qwen3.5"])
 def test_reusing_a_prefix_changes_nothing(name, checkpoint, bench, tmp_path):
     artifact = Path(bench.run(checkpoint(name), precision="fp32").variants[0].path)
     tokens = np.random.default_rng(0).integers(10, 500, 1100).tolist()

@@ -1,6 +1,7 @@
 """Checkpoints as trainers leave them: each is built as the model that it holds, or refused with cause and remedy."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import transformers as hf
 from safetensors.torch import load_file, save_file
 
 from pipelines.errors import Failed, Refused
-from pipelines.models import checkpoints, mend, soundness
+from pipelines.models import checkpoints, layout, mend, soundness
 from pipelines.models.source import Rights, look
 from pipelines.runtime import segments
 from tests import tuning
@@ -220,3 +221,13 @@ def test_unreadable_headers_are_said(checkpoint, hub):
     hub.host("alice/model", checkpoint("llama"))
     hub.fail("GET .*safetensors", 500)
     assert "could not be read ahead" in look("alice/model", Rights()).notes[0]
+
+
+def test_dynamic_rope_is_exact_up_to_the_context_that_the_note_names(quirky, bench):
+    rope = {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 10000.0}
+    folder = quirky(configured(rope_parameters=rope, max_position_embeddings=300))
+    record = bench.run(folder, precision="fp32")
+    built, tokens = Path(record.variants[0].path), list(range(3, 303))
+    assert np.abs(segments.exact_logits(built, tokens) - tuning.logits(tuning.load(folder), tokens)).max() < 1e-3
+    assert layout.read_config(built)["model"]["context_length"] == 300
+    assert re.search(r"context ends at 300 tokens.*dynamic RoPE \(factor 4\)", " ".join(record.notes))

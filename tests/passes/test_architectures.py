@@ -15,14 +15,14 @@ from tests import tiny
 
 PAIRS = [(backend, p) for backend in BACKENDS for p in presets.PRESETS if not presets.invalid_pair(backend, p)]
 QUANTIZED = [pair for pair in PAIRS if pair != ("cpu", "fp32")]
-# In CI every model meets two pairs and every pair a model; Gemma's other exporter meets the hard ones too.
-COVERING = {
-    (name, QUANTIZED[(2 * i + j) % len(QUANTIZED)]) for i, name in enumerate(tiny.LANGUAGE_MODELS) for j in (0, 1)
-}
+# In CI every older model meets two pairs and every pair a model; Gemma's other exporter meets the hard ones too.
+OLDER = [name for name in tiny.LANGUAGE_MODELS if name not in tiny.NEWER]
+COVERING = {(name, QUANTIZED[(2 * i + j) % len(QUANTIZED)]) for i, name in enumerate(OLDER) for j in (0, 1)}
 COVERING |= {
     ("gemma4-multimodal", ("cpu", "int4")),
     ("gemma4-experts", ("cpu", "int4")),
     ("gemma4-dense", ("cuda", "bf16")),
+    ("lfm2", ("cpu", "int4")),
 }
 COVERING |= {("llama-odd-width", ("cpu", precision)) for precision in ("int4", "nf4", "q4_k_m")}
 
@@ -53,6 +53,23 @@ def test_builds_and_generates(name, backend, precision, checkpoint, bench):
     assert {"generates", "loads"} <= {check.name for check in variant.checks if check.passed}
     narrowest = min(layer.bits for layer in variant.layers)
     assert narrowest == {"fp16": 16, "bf16": 16, "int8": 8}.get(precision, 4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", tiny.NEWER)
+def test_takes_every_measurement(name, checkpoint, bench):
+    options = {"questions": 8, "drift_windows": 1, "prompt_lengths": "16", "measure": "mmlu,drift,speed,repetition"}
+    record = bench.run(checkpoint(name), precision="int8", **options)
+    assert all(result.mmlu and result.speed and result.repetition for result in record.results)
+    assert 0 < record.variants[0].drift.kl < 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+@pytest.mark.parametrize("model", ["ibm-granite/granite-4.0-350m", "allenai/OLMo-2-0425-1B-Instruct"])
+def test_real_weights_pass_their_checks_and_answer(model, precision, real_model, bench):
+    [variant] = bench.run(real_model(model), precision=precision).variants
+    assert "Paris" in next(check.detail for check in variant.checks if check.name == "generates")
 
 
 def test_the_subset_covers_every_pair():

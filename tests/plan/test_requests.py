@@ -128,7 +128,7 @@ def test_published_settings():
     assert "extra_options" not in step(described("Qwen/Qwen3-8B"))
     assert step(described("a/b"), "webgpu")["group_size"] == 32
     assert step(described("a/b", hidden_size=576, num_attention_heads=9))["group_size"] == 64
-    assert len(catalog.load().models) == 32
+    assert len(catalog.load().models) == 41
 
 
 @pytest.mark.parametrize("seed", range(40))

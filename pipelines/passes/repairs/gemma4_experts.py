@@ -2,11 +2,11 @@
 
 Mobius hands the experts to onnxruntime's `MoE` operator, which gates with SiLU where Gemma uses GELU,
 applies softmax to what are already probabilities, and leaves out the per-expert scale. The logits are
-wrong and nothing fails. Here tokens are sorted by expert and each expert is a pair of plain MatMuls,
-which the quantizers then treat like any other.
+wrong and nothing fails.
 """
 
 import dataclasses
+import functools
 from contextlib import ExitStack
 from typing import Any
 from unittest.mock import patch
@@ -16,6 +16,8 @@ import torch
 from mobius.components import Linear
 from mobius.models import gemma4
 from onnxscript import nn
+
+from pipelines.passes.repairs import experts_dispatch
 
 _layer_init = gemma4.Gemma4DecoderLayer.__init__
 _capabilities = gemma4.ep_capabilities
@@ -50,25 +52,16 @@ def _split_weights(weights: dict[str, torch.Tensor], config: Any) -> None:
 
 
 def _dispatch(self: Any, op: Any, tokens: ir.Value, probabilities: ir.Value) -> Any:
-    def ints(*values: int) -> Any:
-        return op.Constant(value_ints=list(values))
-
+    ints = functools.partial(experts_dispatch.ints, op)
     shares, chosen = op.TopK(probabilities, ints(self._top_k), axis=-1, _outputs=2)
     shares = op.Div(shares, op.ReduceSum(shares, ints(1), keepdims=1))
     shares = op.Mul(shares, op.Gather(self.router.per_expert_scale, chosen, axis=0))
 
-    slots = op.Reshape(chosen, ints(-1))
-    _, order = op.TopK(slots, op.Shape(slots), largest=0, _outputs=2)
-    _, restore = op.TopK(order, op.Shape(slots), largest=0, _outputs=2)
-    is_chosen = op.Equal(op.Unsqueeze(slots, ints(1)), ints(*range(self._num_experts)))
-    counts = op.ReduceSum(op.Cast(is_chosen, to=ir.DataType.INT64), ints(0), keepdims=0)
+    def experts(rows: Any, through: experts_dispatch.Through) -> Any:
+        first = [functools.partial(expert, op) for expert in self.fc1_experts_weights]
+        second = [functools.partial(expert, op) for expert in self.fc2_experts_weights]
+        gate, up = op.Split(through(first, rows), axis=1, num_outputs=2, _outputs=2)
+        return through(second, op.Mul(op.Gelu(gate, approximate="tanh"), up))
 
-    def through(experts: Any, rows: Any) -> Any:
-        parts = op.Split(rows, counts, axis=0, _outputs=self._num_experts)
-        return op.Concat(*(expert(op, part) for expert, part in zip(experts, parts, strict=True)), axis=0)
-
-    rows = op.Gather(tokens, op.Div(order, ints(self._top_k)), axis=0)
-    gate, up = op.Split(through(self.fc1_experts_weights, rows), axis=1, num_outputs=2, _outputs=2)
-    rows = through(self.fc2_experts_weights, op.Mul(op.Gelu(gate, approximate="tanh"), up))
-    rows = op.Reshape(op.Gather(rows, restore, axis=0), ints(-1, self._top_k, self._hidden_size))
-    return op.ReduceSum(op.Mul(rows, op.Unsqueeze(shares, ints(2))), ints(1), keepdims=0)
+    sizes = experts_dispatch.Sizes(self._num_experts, self._top_k, self._hidden_size)
+    return experts_dispatch.mix(op, tokens, chosen, shares, sizes, experts)

@@ -4,13 +4,12 @@
 calls it directly, with typed values.
 """
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
 from onnxruntime_genai.models import builder
 
-from pipelines.passes.repairs import olmo3
+from pipelines.passes.repairs import decoders
 
 _create_model: Callable[..., None] = builder.create_model
 
@@ -34,8 +33,9 @@ def create_model(
         # Olive's reader hands over the embedding table itself, so there is no head to borrow it from.
         options["shared_embeddings"] = False
         options["op_types_to_quantize"] = ("MatMul",)
-    options["hf_details"]["hf_config"] = olmo3.routed(copy.deepcopy(config))
-    _create_model(*arguments, **options)
+    with decoders.repaired(config) as routed:
+        options["hf_details"]["hf_config"] = routed
+        _create_model(*arguments, **options)
 
 
 def _as_typed_on_command_line(value: Any) -> Any:

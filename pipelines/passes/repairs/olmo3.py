@@ -1,7 +1,7 @@
-"""Olmo 3 for the builder of onnxruntime-genai 0.15.2, which knows only the first OLMo.
+"""OLMo 2 and Olmo 3 for the builder of onnxruntime-genai 0.15.2, which knows only the first OLMo.
 
-Mobius 0.1.0 accepts the architecture and builds it wrong. Olmo 3 normalises what leaves attention
-and the MLP instead of what enters, and normalises queries and keys across all heads at once.
+Mobius 0.1.0 accepts Olmo 3 and builds it wrong. Both normalise what leaves attention
+and the MLP instead of what enters, and normalise queries and keys across all heads at once.
 """
 
 from typing import Any
@@ -9,14 +9,11 @@ from typing import Any
 from onnxruntime_genai.models import builder
 
 
-def routed(config: Any) -> Any:
-    """Name the architecture that the builder dispatches to `OLMoModel`, and whose type the runtime accepts."""
-    if config.model_type == "olmo3":
-        config.architectures = ["OlmoForCausalLM"]
-    return config
-
-
 class Olmo3Model(builder.Model):  # type: ignore[misc]
+    model_types = ("olmo2", "olmo3")
+    architecture = "OlmoForCausalLM"
+    replaces = "OLMoModel"
+
     def make_attention_init(self, config: Any) -> None:
         super().make_attention_init(config)
         self.attention_attrs["use_packed_matmul"] = False

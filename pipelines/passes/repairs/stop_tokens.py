@@ -15,4 +15,6 @@ def complete(source: Path, artifact: Path, *, trust_remote_code: bool) -> None:
     tokens = stop_tokens(source, trust_remote_code=trust_remote_code)
     if tokens:
         config["model"]["eos_token_id"] = tokens if len(tokens) > 1 else tokens[0]
+        if config["model"].get("pad_token_id") is None:  # The builder copies config.json's missing stop token here.
+            config["model"]["pad_token_id"] = tokens[0]
     layout.write_config(artifact, config)

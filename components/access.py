@@ -10,13 +10,14 @@ from huggingface_hub import get_token
 from components.visitors import Gate, Visitor
 from pipelines.errors import Refused
 from pipelines.judge.view import with_tolerance
+from pipelines.plan import request
 from pipelines.record import Data, Record
 from pipelines.service import reopening, runs, sizing
 from pipelines.service.dispatcher import Dispatcher
 from pipelines.service.limits import Limits
 from pipelines.service.playground import Playground
 from pipelines.spec import JUDGING_OPTIONS, RunSpec
-from pipelines.store import cleaning, examples
+from pipelines.store import cleaning, examples, uploads
 from pipelines.store.archive import Archive
 from pipelines.store.database import Store, Summary
 
@@ -74,16 +75,31 @@ class Access:
         """A record as it may leave the server."""
         return examples.portable(record) if self.shared else record
 
-    def propose(self, visitor: Visitor, spec: RunSpec, uploaded: frozenset[str] = frozenset()) -> runs.Proposal:
+    def _allow(self, visitor: Visitor, spec: RunSpec, uploaded: frozenset[str] = frozenset()) -> None:
         self.require_sign_in(visitor)
         if self.shared:
             self.limits.check_spec(spec, uploaded)
+
+    def keep_uploads(self, visitor: Visitor, files: list[Path]) -> Path:
+        self.require_sign_in(visitor)
+        return uploads.keep(self.store, files)
+
+    def look(self, visitor: Visitor, spec: RunSpec) -> request.Sources:
+        self._allow(visitor, spec)
+        return runs.look(self.store, spec, visitor.token, shared=self.shared)
+
+    def outline(
+        self, visitor: Visitor, spec: RunSpec, sources: request.Sources, uploaded: frozenset[str]
+    ) -> request.Outline:
+        self._allow(visitor, spec, uploaded)
+        return request.outline(spec, sources)
+
+    def propose(self, visitor: Visitor, spec: RunSpec, uploaded: frozenset[str] = frozenset()) -> runs.Proposal:
+        self._allow(visitor, spec, uploaded)
         return runs.propose(self.store, spec, visitor.token, shared=self.shared)
 
     def read_files(self, visitor: Visitor, spec: RunSpec, uploaded: frozenset[str]) -> dict[str, Data]:
-        self.require_sign_in(visitor)
-        if self.shared:
-            self.limits.check_spec(spec, uploaded)
+        self._allow(visitor, spec, uploaded)
         return runs.read_files(spec)
 
     def submit(self, visitor: Visitor, specs: list[RunSpec], uploaded: frozenset[str] = frozenset()) -> list[str]:
@@ -101,12 +117,15 @@ class Access:
         if self.shared and visitor.name:
             self.limits.check_queue(self.store, visitor.name, len(proposals))
         for proposal in proposals:
-            if self.shared:
-                self.limits.check_size(self.store, proposal.record, proposal.estimate)
-            sizing.ensure_fits(self.store, proposal.record, proposal.estimate)
+            self.ensure_fits(proposal)
+
+    def ensure_fits(self, proposal: runs.Proposal) -> None:
+        if self.shared:
+            self.limits.check_size(self.store, proposal.record, proposal.estimate)
+        sizing.ensure_fits(self.store, proposal.record, proposal.estimate, may_force=not self.shared)
 
     def _queued(self, visitor: Visitor, run_id: str) -> None:
-        if visitor.name and visitor.token:
+        if visitor.token:
             self.dispatcher.tokens[run_id] = visitor.token
 
     def resume(

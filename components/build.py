@@ -1,122 +1,208 @@
-"""The Build tab: choose, preview, start."""
+"""The Build tab: choose, read what that comes to, preview, start."""
 
-import functools
 import json
+from dataclasses import dataclass
+from functools import cache, partial
+from html import escape
 from typing import Any
 
 import gradio as gr
 
 from components.access import Access
-from components.build_form import BuildForm, offered
+from components.build_form import BuildForm
 from components.view import QUIET, Updates, View, html
+from components.visitors import Visitor
+from components.wishes import Wish
 from pipelines.data import gather
 from pipelines.errors import Failed, Refused
 from pipelines.models.checkpoints import HoldsCheckpoints
 from pipelines.plan import options
-from pipelines.report import panels, previews, progress
+from pipelines.plan.request import Sources
+from pipelines.report import intentions, panels, previews, progress
 from pipelines.report.tables import Table
-from pipelines.service import doctor, sizing
+from pipelines.service import doctor
+from pipelines.spec import RunSpec
+
+_MOST_DESCRIBED = 6  # Each model is a request to the Hub.
+_READING_OPTIONS = frozenset({"columns", "chat_template", "shots", "subjects", *gather.OPTIONS.values()})
 
 
-@functools.cache
+@cache
 def _abilities() -> str:
     return Table(
         "This machine", ["Backend", "Builds", "Runs", "Times", "To get the rest"], list(map(list, doctor.abilities()))
     ).html()
 
 
-def _problem(error: Exception) -> str:
-    return panels.notice(options.reworded(str(error), "page"), "error")
+def _problem(error: Exception, kind: str = "error") -> str:
+    return panels.notice(options.reworded(str(error), "page"), kind)
+
+
+def _notes(notes: list[str]) -> str:
+    return panels.bullets(options.reworded(note, "page") for note in notes)
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """A wish, with its model or with why that can't be had."""
+
+    wish: Wish
+    sources: Sources | Refused | Failed
+
+    @property
+    def task(self) -> str:
+        return self.sources.source.task if isinstance(self.sources, Sources) else self.wish.likely_task
+
+    @property
+    def checkpoints(self) -> Any:
+        found = self.sources.choices if isinstance(self.sources, HoldsCheckpoints) else []
+        return gr.update(choices=[(name.rpartition("/")[2], name) for name in found], value=None, visible=bool(found))
 
 
 class BuildTab:
-    def __init__(self, access: Access, view: gr.State, tabs: gr.Tabs) -> None:
+    def __init__(self, access: Access, view: gr.State, tabs: gr.Tabs, load: Any) -> None:
         self._access, self._view, self._tabs = access, view, tabs
         self._form = form = BuildForm(shared=access.shared)
-        with gr.Accordion("What this machine can build, run and time", open=False) as machine:
+        self.token = form.token
+        with gr.Accordion(options.MACHINE_LABEL, open=False) as machine:
             abilities = html("<p>Looking…</p>")
+        self._plan = html(panels.notice("Looking at the model…"), elem_id="op-plan")
+        self._checkpoints = gr.Radio(
+            label="Checkpoints in that folder", info="Choose one, and it becomes the model.", visible=False
+        )
         with gr.Row():
             start = gr.Button("Start", variant="primary")
             preview = gr.Button("Preview workflow and estimates")
         self._message = html()
-        self._checkpoints = gr.Radio(
-            label="Checkpoints in that folder", info="Choose one, and it becomes the model.", visible=False
-        )
         self._workflow = gr.Code(
             language="json", label="Olive workflows", interactive=False, visible=False, max_lines=30
         )
+        self._task = gr.State("text")  # Of the first model.
 
-        chosen = [form.fields[name] for name in ("model", "backend", "precision")]
-        gr.on([chosen[0].change, chosen[1].change], self._offer, [view, *chosen], [chosen[2], form.hint], **QUIET)
-        machine.expand(_abilities, None, abilities, **QUIET)
-        changes = [form.uploads[name].change for name in form.uploads.keys() & gather.OPTIONS.values()]
+        inputs, answer = form.inputs | {view}, [self._message, self._workflow]
+        latest: dict[str, Any] = QUIET | {"trigger_mode": "always_last"}
+        described = [self._plan, self._task, self._checkpoints, *answer, *form.outputs]
+        looking: dict[str, Any] = latest | {"show_progress": "minimal", "show_progress_on": self._plan}
+        gr.on([load, *form.changes], self._describe, inputs, described, **looking)
+        changes = [self._task.change, *(upload.change for upload in form.uploads.values())]
         typed = [form.fields[name] for name in form.fields.keys() & {"columns", *gather.OPTIONS.values()}]
         changes += [event for box in typed for event in (box.blur, box.submit)]
-        gr.on(changes, self._read, form.inputs, form.read, **QUIET | {"trigger_mode": "always_last"})
+        gr.on(changes, self._read, inputs | {self._task}, form.read, **latest)
+        self._checkpoints.input(lambda model: model, self._checkpoints, form.fields["model"], **QUIET)
+        machine.expand(_abilities, None, abilities, **QUIET)
         waiting: dict[str, Any] = QUIET | {"show_progress": "minimal", "show_progress_on": self._message}
-        answer = [self._message, self._checkpoints]
-        preview.click(self._preview, form.inputs, [*answer, self._workflow], **waiting)
-        self.actions = [start.click(self._start, form.inputs | {view}, [*answer, tabs], **waiting)]
-        self._checkpoints.input(self._take_checkpoint, self._checkpoints, [chosen[0], self._message], **QUIET)
+        preview.click(self._preview, inputs, answer, **waiting)
+        self.actions = [start.click(self._start, inputs, [*answer, form.token, tabs], **waiting)]
 
-    @staticmethod
-    def _take_checkpoint(model: str) -> tuple[str, str]:
-        return model, panels.notice(f"The model is now {model}.")
+    def _visitor(self, values: dict[Any, Any], request: gr.Request) -> Visitor:
+        return self._access.gate.visitor(request).with_token(values[self.token])
 
-    def _refusing(self, refusal: Exception) -> Updates:
-        found = refusal.choices if isinstance(refusal, HoldsCheckpoints) else []
-        choices = [(name.rpartition("/")[2], name) for name in found]
-        offer = gr.update(choices=choices, value=None, visible=bool(choices))
-        return {self._message: _problem(refusal), self._checkpoints: offer}
+    def _wishes(self, values: dict[Any, Any], visitor: Visitor) -> list[Wish]:
+        return self._form.wishes(values, partial(self._access.keep_uploads, visitor))
 
-    @staticmethod
-    def _offer(view: View, model: str, backends: list[str], ticked: list[str]) -> tuple[Any, str]:
-        valid, hint = offered(model, backends)
-        if view.seen.setdefault("offered", offered(None, [])[0]) == valid:
-            return gr.skip(), hint  # Sending the ticks back would undo one made in the meantime.
-        view.seen["offered"] = valid
-        return gr.update(choices=valid, value=[name for name in ticked if name in valid]), hint
+    def _filled_in(self, values: dict[Any, Any]) -> int:
+        return hash(repr([values[each] for each in self._form.inputs - {self._form.token}]))
+
+    def _look(self, view: View, visitor: Visitor, wish: Wish) -> _Seen:
+        """Remembered, refusals too, so that ticking a box doesn't ask the Hub again."""
+        key = hash((visitor, wish.finding))
+        try:
+            found = view.looked.get(key) or self._access.look(visitor, wish.finding)
+        except (Refused, Failed) as refusal:
+            found = refusal
+        view.looked[key] = found
+        return _Seen(wish, found)
+
+    def _intention(self, visitor: Visitor, seen: _Seen) -> str:
+        if not isinstance(seen.sources, Sources):
+            return _problem(seen.sources, "warning")
+        try:
+            given = seen.wish.options_for(seen.sources.source)
+            spec = RunSpec.parse(**given)
+            outline = self._access.outline(visitor, spec, seen.sources, frozenset(seen.wish.uploaded))
+        except (Refused, Failed) as refusal:
+            return _problem(refusal, "warning")
+        text = f"<strong>{escape(intentions.sentence(spec, outline))}</strong>"
+        if settings := intentions.settings(spec, given):
+            text += f"<p>{escape(' · '.join(settings))}</p>"
+        return f'<div class="op-notice op-success">{text}{_notes(outline.notes)}</div>'
+
+    def _described(self, view: View, values: dict[Any, Any], request: gr.Request) -> tuple[str, list[_Seen]]:
+        visitor = self._visitor(values, request)
+        wishes = self._wishes(values, visitor)
+        seen = [self._look(view, visitor, wish) for wish in wishes[:_MOST_DESCRIBED]]
+        plan = "".join(dict.fromkeys(self._intention(visitor, each) for each in seen))
+        if more := len(wishes) - len(seen):
+            plan += panels.notice(f"And {more} more, which Preview lists.")
+        return plan, seen
+
+    def _describe(self, values: dict[Any, Any], request: gr.Request) -> Any:
+        view: View = values[self._view]
+        view.edits = edit = view.edits + 1
+        try:
+            plan, seen = self._described(view, values, request)
+            layout = self._form.layout([(each.wish, each.task) for each in seen]) | {
+                self._task: seen[0].task,
+                self._checkpoints: seen[0].checkpoints,
+            }
+        except (Refused, Failed) as refusal:
+            plan, layout = _problem(refusal, "warning"), {}
+        if edit != view.edits:  # The Hub took its time, and a later change is being described.
+            return gr.skip()
+        updates = {part: new for part, new in layout.items() if view.changed(f"field {id(part)}", repr(new))}
+        if view.changed("answered form", self._filled_in(values)):
+            updates |= {self._message: "", self._workflow: gr.update(visible=False)}
+        return updates | {self._plan: plan}
 
     def _read(self, values: dict[Any, Any], request: gr.Request) -> str:
         try:
-            spec, uploaded = self._form.files(values, self._access.store)
+            visitor = self._visitor(values, request)
+            wish = self._wishes(values, visitor)[0]
+            spec = wish.only(_READING_OPTIONS, values[self._task])
             if not gather.named(spec):
                 return ""
-            data = self._access.read_files(self._access.gate.visitor(request), spec, uploaded)
+            data = self._access.read_files(visitor, spec, frozenset(wish.uploaded))
         except (Refused, Failed) as refusal:
             return _problem(refusal)
-        notes = (options.reworded(item.note, "page") for item in data.values() if item.note)
-        return f"<h4>What was read</h4>{previews.html(data)}{panels.bullets(notes)}"
+        notes = [item.note for item in data.values() if item.note]
+        return f"<h4>What was read</h4>{previews.html(data)}{_notes(notes)}"
+
+    def _specs(self, values: dict[Any, Any], request: gr.Request) -> tuple[Visitor, list[RunSpec], frozenset[str]]:
+        """With a fresh look at each model, and the names of the options whose files came from the browser."""
+        view: View = values[self._view]
+        view.looked.clear()
+        view.changed("answered form", self._filled_in(values))
+        visitor = self._visitor(values, request)
+        wishes = self._wishes(values, visitor)
+        specs = [RunSpec.parse(**wish.options_for(self._access.look(visitor, wish.finding).source)) for wish in wishes]
+        return visitor, specs, frozenset(wishes[0].uploaded)
+
+    def _refusing(self, refusal: Exception) -> Updates:
+        return {self._message: _problem(refusal), self._workflow: gr.update(visible=False)}
 
     def _preview(self, values: dict[Any, Any], request: gr.Request) -> Updates:
-        visitor = self._access.gate.visitor(request)
         try:
-            self._access.require_sign_in(visitor)
-            specs, uploaded = self._form.specs(values, self._access.store)
+            visitor, specs, uploaded = self._specs(values, request)
             proposals = [self._access.propose(visitor, spec, uploaded) for spec in specs]
         except (Refused, Failed) as refusal:
-            return self._refusing(refusal) | {self._workflow: gr.update(visible=False)}
+            return self._refusing(refusal)
         message, workflows = "", dict[str, Any]()
         for proposal in proposals:
             record = proposal.record
             table = progress.estimate(proposal.estimate)
             message += table._replace(header=[f"Estimate for {record.source.name}", *table.header[1:]]).html()
-            message += previews.html(record.data)
-            message += panels.bullets(options.reworded(note, "page") for note in record.notes)
+            message += previews.html(record.data) + _notes(record.notes)
             workflows |= {f"{record.source.name} {variant.name}": variant.workflow for variant in record.variants}
             try:
-                sizing.ensure_fits(self._access.store, record, proposal.estimate)
+                self._access.ensure_fits(proposal)
             except (Refused, Failed) as refusal:
                 message += _problem(refusal)
-        shown = gr.update(value=json.dumps(workflows, indent=2), visible=True)
-        return {self._message: message, self._checkpoints: gr.update(visible=False), self._workflow: shown}
+        return {self._message: message, self._workflow: gr.update(value=json.dumps(workflows, indent=2), visible=True)}
 
     def _start(self, values: dict[Any, Any], request: gr.Request) -> Updates:
-        visitor = self._access.gate.visitor(request)
         view: View = values[self._view]
         try:
-            self._access.require_sign_in(visitor)
-            view.choose(self._access.submit(visitor, *self._form.specs(values, self._access.store))[0])
+            view.choose(self._access.submit(*self._specs(values, request))[0])
         except (Refused, Failed) as refusal:
             return self._refusing(refusal)
-        return {self._message: "", self._checkpoints: gr.update(visible=False), self._tabs: gr.Tabs(selected="runs")}
+        return {self._message: "", self._form.token: "", self._tabs: gr.Tabs(selected="runs")}

@@ -142,7 +142,10 @@ class CompareTab:
             nothing = empty("Nothing to compare yet", "Start a run in Build.")
             return updates | dict.fromkeys(self._texts, "") | {self._overview: nothing}
         if view.changed("compared run", record.id):
-            updates |= {each: getattr(record.spec, name) for name, each in self._judging.items()}
+            updates |= {
+                each: gr.update(value=getattr(record.spec, name), visible=options.applies(name, record.source.task))
+                for name, each in self._judging.items()
+            }
             updates[self._not_applied] = ""
         with self._drawing:
             drawn = self._drawn(json.dumps(key), records)
@@ -182,6 +185,7 @@ class CompareTab:
     def _drawn(self, key: str, records: list[Record]) -> _Drawn:
         """Drawn once for all the pages that show the same thing, as in a demo."""
         if not (drawn := self._drawings.get(key)):
+            records = [options.reworded_record(record, "page") for record in records]
             plots = [PlotData(type="plotly", plot=f.to_json()) for f in figures.all_figures(tables.entries(records))]
             flips = tables.flips(records[0], runs.sample_of(self._access.store, records[0]))
             changed = changes.html(changed_replies.of(self._access.store, records[0]), can_open=True)

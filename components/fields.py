@@ -23,5 +23,6 @@ def field(name: str, **overrides: Any) -> Any:
         kind = gr.Number
         settings |= {"value": default, "step": 1 if isinstance(default, int) else default / 4}
     else:
-        settings |= {"value": options.default_text(name), "placeholder": option.example, "max_lines": 1}
+        example = option.example and f"such as {option.example}"
+        settings |= {"value": options.default_text(name), "placeholder": example, "max_lines": 1}
     return kind(**settings | overrides)

@@ -48,7 +48,7 @@ class Page:
                 self._account = html(visible=access.shared and not visitors.on_space())
             with gr.Tabs(selected="compare" if access.shared else "build") as self._tabs:
                 with gr.Tab("Build", id="build"):
-                    build = BuildTab(access, view, self._tabs)
+                    self._build = BuildTab(access, view, self._tabs, self.blocks.load)
                 with gr.Tab("Runs", id="runs"):
                     self._runs = RunsTab(access, view)
                 with gr.Tab("Compare", id="compare"):
@@ -66,6 +66,7 @@ class Page:
                 self._address,
                 self._chooser,
                 self._account,
+                self._build.token,
                 *self._runs.outputs,
                 *self._compare.outputs,
                 *self._try.outputs,
@@ -73,7 +74,7 @@ class Page:
             ]
             opened = self.blocks.load(self._on_open, view, self._tabs, **QUIET)
             chosen = self._chooser.input(self._on_choose, [view, self._chooser], None, api_name="choose", **QUIET)
-            actions = (opened, chosen, *build.actions, *self._runs.actions, *self._compare.actions)
+            actions = (opened, chosen, *self._build.actions, *self._runs.actions, *self._compare.actions)
             latest: dict[str, Any] = QUIET | {"trigger_mode": "always_last"}
             refreshes = [action.then(self._refresh, view, outputs, **latest) for action in actions]
             # Gradio builds every output of an event anew, changed or not, so the timer's has only the few live ones.
@@ -148,6 +149,7 @@ class Page:
                 else '<a href="sign-in">Sign in</a>'
             )
             updates[self._account] = f'<p class="op-account">{link}</p>'
+            updates[self._build.token] = ""
         updates |= self._runs.refresh(view, record, runs) | self._compare.refresh(view, visitor, record)
         updates |= self._try.refresh(view, record) | self._publish.refresh(view, visitor, record)
         return updates | {self._address: address.parameters(view)}

@@ -4,6 +4,7 @@ import queue
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from html import escape
+from typing import Any
 
 import gradio as gr
 
@@ -13,7 +14,7 @@ from components.visitors import Visitor
 from pipelines.errors import Failed, Refused
 from pipelines.judge import picks
 from pipelines.publish import card, card_plot, commit, provenance, push, remote
-from pipelines.publish.destination import Destination, Loss, WouldReplace, checked_token, repo_name
+from pipelines.publish.destination import Destination, Loss, WouldReplace, repo_name
 from pipelines.record import Record
 from pipelines.report import panels
 from pipelines.store.artifacts import variant_of
@@ -76,6 +77,7 @@ class PublishTab:
             with gr.Column(scale=3, elem_classes="op-card"):
                 self._plot = html()
                 self._card = gr.Markdown(latex_delimiters=[])
+        self._offered = gr.State()  # It changes whenever the record would give another card.
         self.outputs = [
             self._notice,
             self._body,
@@ -87,14 +89,13 @@ class PublishTab:
             self._private,
             self._status,
             self._replace,
-            self._plot,
-            self._card,
+            self._offered,
         ]
 
         self._asked = gr.State()  # The loss that the prompt lists.
-        chosen = [view, self._variants, self._repo]
+        chosen: list[Any] = [view, self._variants, self._repo, self._base, self._licence]
         gr.on(
-            [self._variants.change, self._repo.change, self._private.change, proposal.change],
+            [each.change for each in (*chosen[1:], self._private, proposal, self._offered)],
             self._on_choice,
             [*chosen, self._asked],
             [self._plot, self._card, self._status, self._replace, self._asked],
@@ -103,17 +104,17 @@ class PublishTab:
         for trigger, agreed in ((button, gr.State()), (self._replace, self._asked)):
             trigger.click(
                 self._on_push,
-                [*chosen, self._base, self._licence, self._token, self._private, proposal, agreed],
+                [*chosen, self._token, self._private, proposal, agreed],
                 [self._status, self._replace, self._token, self._asked],
                 **QUIET,
             )
 
-    def _preview(self, record: Record, names: list[str], repo: str) -> Updates:
-        variants = [variant for variant in record.variants if variant.name in names]
+    def _preview(self, record: Record, names: list[str], repo: str, base: str, licence: str) -> Updates:
+        variants = [variant for variant in record.variants if variant.name in names and variant.status == "done"]
         if not variants:
             return {self._plot: "", self._card: "Tick a variant to see its model card."}
         try:
-            repo = _with_owner(repo, lambda: "you")
+            repo, record = _with_owner(repo, lambda: "you"), provenance.stating(record, base, licence)
         except Refused as refusal:
             return {self._plot: panels.notice(str(refusal), "warning"), self._card: ""}
         body = card.body(record, repo, variants, with_plot=False)
@@ -123,10 +124,11 @@ class PublishTab:
         return {self._status: status, self._replace: gr.update(visible=False), self._asked: None}
 
     @explained
-    def _on_choice(self, view: View, names: list[str], repo: str, asked: Loss | None, request: gr.Request) -> Updates:
+    def _on_choice(
+        self, view: View, names: list[str], repo: str, base: str, licence: str, asked: Loss | None, request: gr.Request
+    ) -> Updates:
         record = self._access.judged(self._access.gate.visitor(request), view.run, view.judging)
-        view.repository = repo
-        return self._preview(record, names, repo) | (self._without_prompt("") if asked else {})
+        return self._preview(record, names, repo, base, licence) | (self._without_prompt("") if asked else {})
 
     def _on_push(
         self,
@@ -150,9 +152,8 @@ class PublishTab:
             record = provenance.stating(record, base, licence)
             if not names:
                 raise Refused("No variant is ticked; choose at least one.")
-            if not typed_token.strip() and not visitor.token:
+            if not (token := visitor.with_token(typed_token).token):
                 raise Refused("There is no Hugging Face token to push with; paste one with write access above.")
-            token = checked_token(typed_token.strip() or visitor.token)
             name = _with_owner(repo, lambda: remote.account_of(token))
             where = Destination(name, token, private=private, pull_request=proposal, agreed=agreed)
             variants = sorted((variant_of(record, name) for name in names), key=record.variants.index)
@@ -181,29 +182,24 @@ class PublishTab:
 
     def _offer(self, view: View, record: Record | None) -> Updates:
         names = [variant.name for variant in record.variants if variant.status == "done"] if record else []
-        if not view.changed("publish", (view.run, names, record and record.finished, view.judging)):
+        offered = view.run, names, record and record.finished, view.judging
+        if not view.changed("publish", offered):
             return {}
         if not record or not (best := picks.featured(record)):
             advice = "A variant can be published once it has passed its checks and been measured."
             return {self._notice: empty("Nothing to publish yet", advice), self._body: gr.update(visible=False)}
         note = "This is the card that the example would get. It has no weights, so it can't be pushed."
-        repo = push.default_name(record)
         fresh = {
-            self._repo: repo,
+            self._repo: push.default_name(record),
             self._base: gr.update(value="", visible=not provenance.base_model(record.original or record.source)),
             self._licence: gr.update(value="", visible=not provenance.licence_of(record).get("license")),
             self._private: push.is_restricted(record),
             self._status: "",
             self._replace: gr.update(visible=False),
         }
-        if is_new := view.changed("published run", view.run):
-            view.repository = repo
-        return (
-            self._preview(record, [best.name], view.repository)
-            | (fresh if is_new else {})
-            | {
-                self._notice: panels.notice(note) if record.recorded else "",
-                self._body: gr.update(visible=True),
-                self._variants: gr.update(choices=names, value=[best.name]),
-            }
-        )
+        return (fresh if view.changed("published run", view.run) else {}) | {
+            self._notice: panels.notice(note) if record.recorded else "",
+            self._body: gr.update(visible=True),
+            self._variants: gr.update(choices=names, value=[best.name]),
+            self._offered: repr(offered),
+        }

@@ -13,6 +13,7 @@ import assets
 from components import address, visitors
 from components.access import Access
 from pipelines.errors import Refused
+from pipelines.plan import options
 from pipelines.publish import push
 from pipelines.report import documents, panels, tables
 from pipelines.service import changed_replies, runs
@@ -68,9 +69,10 @@ def all_routes(access: Access) -> list[Route]:
             others = [access.beside(visitor, record, other) for other in address.others_in(request.query_params)]
             flips = tables.flips(record, runs.sample_of(access.store, record))
             changed = changed_replies.to_share(access.store, record)
-            text = documents.render(form, [access.shown(each) for each in (record, *others)], flips, changed)
+            shown = [options.reworded_record(access.shown(each), "page") for each in (record, *others)]
+            text = documents.render(form, shown, flips, changed)
         except Refused as refusal:
-            return PlainTextResponse(str(refusal), 404)
+            return PlainTextResponse(options.reworded(str(refusal), "page"), 404)
         return Response(
             text,
             media_type="application/octet-stream",

@@ -8,6 +8,7 @@ import gradio as gr
 from components.access import LISTED_RUNS, Access
 from components.view import QUIET, Updates, View, empty, explained, html
 from pipelines.errors import Refused
+from pipelines.plan import options
 from pipelines.record import ACTIVE, Record, Step
 from pipelines.report import format, panels, progress, sentences
 from pipelines.report.tables import Table
@@ -43,6 +44,7 @@ def _progress(record: Record | None, ahead: int) -> str:
         state = f"running, about {format.duration(progress.remaining_s(record))} left"
     else:
         state = f"queued, with {ahead} ahead of it" if record.status == "queued" else record.status
+    record = options.reworded_record(record, "page")
     problems = [
         f"{sentences.label(record, result)} failed. {result.error}" for result in record.results if result.error
     ]
@@ -139,7 +141,7 @@ class RunsTab:
     @explained
     def _usage(self) -> str:
         if self._access.shared:
-            raise Refused("Storage is for the server's owner; use `olive-press storage` there.")
+            raise Refused("Storage is for the server's owner; you can delete your own runs.")
         rows = [[kind, format.size(size)] for kind, size in cleaning.usage(self._access.store)[0]]
         return Table("Storage", ["What", "Size"], rows).html()
 

@@ -12,6 +12,7 @@ from components.access import Access
 from components.chat import Chat, Side
 from components.view import IN_ORDER, QUIET, Updates, View, empty, explained, html
 from pipelines.errors import Failed, Refused
+from pipelines.plan import options
 from pipelines.record import Record
 from pipelines.service import changed_replies
 from pipelines.store.artifacts import artifact_of, variant_of
@@ -69,8 +70,8 @@ class TryTab:
                 limit = gr.Number(_REPLY_TOKENS, label="Longest reply, in tokens", min_width=190)
             self._clip = gr.Audio(sources=["upload", "microphone"], type="filepath", label="A clip to transcribe")
             with gr.Row():
-                self._stop = gr.Button("Stop", interactive=False)
-                clear = gr.Button("Clear")
+                self._stop = gr.Button("Stop", interactive=False, min_width=120)
+                clear = gr.Button("Clear", min_width=120)
         drawn = [*self._panes, self._stop]
         self.outputs = [self._notice, self._body, *self._sides, self._typing, self._clip, *drawn]
 
@@ -149,7 +150,7 @@ class TryTab:
                 yield from self._replies(chat, question, request)
         except (Refused, Failed) as error:
             if chat.asking is question:
-                chat.stop(str(error))
+                chat.stop(options.reworded(str(error), "page"))
         finally:
             if chat.asking is question:
                 chat.asking = None

@@ -28,8 +28,9 @@ class View:
     others: list[str] = field(default_factory=list)
     judging: dict[str, Any] = field(default_factory=dict)  # The reader's own tolerance, over the run's.
     chat: Chat = field(default_factory=Chat)
-    repository: str = ""  # As typed in Publish.
     shows_storage: bool = False
+    edits: int = 0  # Of the Build form.
+    looked: dict[int, Any] = field(default_factory=dict)  # The models that it has named.
     seen: dict[str, Any] = field(default_factory=dict)
 
     def changed(self, part: str, state: Any) -> bool:

@@ -7,13 +7,14 @@ import secrets
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx2
 from huggingface_hub import HfApi, get_token
 
 from pipelines.errors import Refused
+from pipelines.publish.destination import checked_token
 
 COOKIE = "olive_press"
 SESSION_S = 8 * 3600
@@ -25,6 +26,10 @@ _TOKEN_TRUSTED_S = 300  # The Hub limits how often it may be asked whose a token
 class Visitor:
     name: str | None  # None for the machine's own user, and for someone who has not signed in.
     token: str | None = field(default=None, repr=False)
+
+    def with_token(self, typed: str | None) -> "Visitor":
+        """A token that they typed goes before any that they signed in with."""
+        return replace(self, token=checked_token(typed)) if typed and typed.strip() else self
 
 
 def on_space() -> bool:

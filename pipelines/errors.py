@@ -3,7 +3,15 @@
 import errno
 import sqlite3
 
-DISK_FULL = "The disk is full; free some space (`olive-press clean` or `delete`) and try again, or resume the run."
+# Remedies that need a terminal. The page and the API have words of their own for them.
+SIGN_IN = "sign in with `hf auth login` or set HF_TOKEN"
+FREE_SPACE = "free some space (`olive-press clean` or `delete`)"
+ASK_DOCTOR = "run `olive-press doctor`"
+LIST_OPTIONS = "see `olive-press run --help`"
+LIST_FAMILIES = "`olive-press catalog`"
+LIST_RUNS = "`olive-press list`"
+
+DISK_FULL = f"The disk is full; {FREE_SPACE} and try again, or resume the run."
 READ_ONLY = "The store can't be written; make it writable, or set OLIVE_PRESS_HOME to a copy that is."
 OUT_OF_MEMORY = "close other programs, or choose a smaller model or a lower effort, and resume the run."
 

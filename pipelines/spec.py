@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from pipelines import durations
-from pipelines.errors import Refused
+from pipelines.errors import LIST_OPTIONS, Refused
 
 Backend = Literal["cpu", "cuda", "webgpu"]
 Effort = Literal["quick", "standard", "thorough"]
@@ -21,7 +21,11 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_PRECISIONS = ("int8", "q4_k_m")
 DEFAULT_QUESTIONS = 114  # Enough for a first look within minutes; a sample can be extended afterwards.
 DEFAULT_EXAMPLES = 300  # With 272, a build that changes no reply is proven within 2 points.
-_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_UNITS = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
 _HUB_URL = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([^?#]+).*", re.IGNORECASE)
 
 
@@ -29,10 +33,9 @@ def parse_size(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]*)", value.strip().lower())
-    unit = found and (found[2] + "b" if found[2] in {"k", "m", "g"} else found[2])
-    if not found or unit not in _UNITS:
+    if not found or found[2] not in _UNITS:
         raise ValueError(f"'{value}' is not a size; write it like 105MB or 2.5GB")
-    return round(float(found[1]) * _UNITS[unit])
+    return round(float(found[1]) * _UNITS[found[2]])
 
 
 def clean_model(text: Any) -> Any:
@@ -88,6 +91,7 @@ class Option:
     placeholder: str = "N"  # In the command line's help. LIST may be repeated, and a switch has none.
     example: str = ""
     visitors: bool = False  # Whether a visitor to a shared server may set it.
+    task: Literal["text", "speech"] | None = None  # The only kind of model that it means anything for.
     path: bool = False  # It names a file or folder on this machine,
     upload: Literal["single", "multiple"] | None = None  # or files from a browser, which any visitor may give.
 
@@ -115,7 +119,14 @@ class RunSpec(BaseModel):
     questions: Annotated[
         int | None,  # None is all of them.
         Field(ge=1),
-        Option("build", "MMLU questions", "more give narrower intervals; MMLU has 14,042", "N|all", visitors=True),
+        Option(
+            "build",
+            "MMLU questions",
+            "more give narrower intervals; MMLU has 14,042",
+            "N|all",
+            visitors=True,
+            task="text",
+        ),
     ] = DEFAULT_QUESTIONS
     budget: Annotated[
         float | None,  # Seconds.
@@ -135,7 +146,13 @@ class RunSpec(BaseModel):
         Field(gt=0),
         BeforeValidator(parse_size),
         Option(
-            "build", "Also fit a size", "adds the best variant of at most this size", "SIZE", "105MB", visitors=True
+            "build",
+            "Also fit a size",
+            "adds the best variant of at most this size",
+            "SIZE",
+            "105MB",
+            visitors=True,
+            task="text",
         ),
     ] = None
     base: Annotated[
@@ -154,26 +171,47 @@ class RunSpec(BaseModel):
         tuple[str, ...],
         Lowered,
         Option(
-            "measure", "Only these subjects", "ask questions of these alone", "LIST", "anatomy, virology", visitors=True
+            "measure",
+            "Only these subjects",
+            "ask questions of these alone",
+            "LIST",
+            "anatomy, virology",
+            visitors=True,
+            task="text",
         ),
     ] = ()
     shots: Annotated[
         int,
         Field(ge=0, le=32),
-        Option("measure", "Worked examples per prompt", "taken from the dev questions", visitors=True),
+        Option("measure", "Worked examples per prompt", "taken from the dev questions", visitors=True, task="text"),
     ] = 0
     chat_template: Annotated[
         bool,
-        Option("measure", "Ask through the chat template", "some chat models are at chance without it", visitors=True),
+        Option(
+            "measure",
+            "Ask through the chat template",
+            "some chat models are at chance without it",
+            visitors=True,
+            task="text",
+        ),
     ] = False
     drift_windows: Annotated[
-        int, Field(ge=1, le=256), Option("measure", "Drift windows", "each is 512 tokens of text", visitors=True)
+        int,
+        Field(ge=1, le=256),
+        Option("measure", "Drift windows", "each is 512 tokens of text", visitors=True, task="text"),
     ] = 6
     prompt_lengths: Annotated[
         tuple[Annotated[int, Field(ge=1, le=131072)], ...],
         Names,
         Field(min_length=1),
-        Option("measure", "Prompt lengths to time", "in tokens; the first is the headline", "LIST", visitors=True),
+        Option(
+            "measure",
+            "Prompt lengths to time",
+            "in tokens; the first is the headline",
+            "LIST",
+            visitors=True,
+            task="text",
+        ),
     ] = (128, 32, 512)
     seed: Annotated[
         int, Field(ge=0, lt=2**32), Option("measure", "Seed", "for the samples and the calibration", visitors=True)
@@ -181,11 +219,13 @@ class RunSpec(BaseModel):
     tasks: Annotated[
         tuple[str, ...],
         Names,
-        Option("measure", "Other lm-eval tasks", "by their names there", "LIST", "arc_easy, gsm8k"),
+        Option("measure", "Other lm-eval tasks", "by their names there", "LIST", "arc_easy, gsm8k", task="text"),
     ] = ()
-    task_limit: Annotated[int, Field(ge=1), Option("measure", "Samples per task", "for other lm-eval tasks")] = 200
+    task_limit: Annotated[
+        int, Field(ge=1), Option("measure", "Samples per task", "for other lm-eval tasks", task="text")
+    ] = 200
     task_path: Annotated[
-        PathText, Option("measure", "Task folder", "lm-eval task files of your own", "PATH", path=True)
+        PathText, Option("measure", "Task folder", "lm-eval task files of your own", "PATH", path=True, task="text")
     ] = None
 
     examples: Annotated[
@@ -195,6 +235,7 @@ class RunSpec(BaseModel):
             "Examples of your task",
             "conversations or prompts; builds are calibrated on some and judged on the others",
             "PATH",
+            task="text",
             path=True,
             upload="single",
         ),
@@ -208,19 +249,44 @@ class RunSpec(BaseModel):
             "PATH",
             path=True,
             upload="single",
+            task="text",
         ),
     ] = None
     calibration: Annotated[
         PathText,
-        Option("data", "Calibration text", "text or conversations to calibrate on", "PATH", path=True, upload="single"),
+        Option(
+            "data",
+            "Calibration text",
+            "text or conversations to calibrate on",
+            "PATH",
+            path=True,
+            upload="single",
+            task="text",
+        ),
     ] = None
     drift_text: Annotated[
         PathText,
-        Option("data", "Drift text", "text or conversations to measure drift on", "PATH", path=True, upload="single"),
+        Option(
+            "data",
+            "Drift text",
+            "text or conversations to measure drift on",
+            "PATH",
+            path=True,
+            upload="single",
+            task="text",
+        ),
     ] = None
     audio: Annotated[
         PathText,
-        Option("data", "Clips and transcripts", "for Whisper: a folder of them", "PATH", path=True, upload="multiple"),
+        Option(
+            "data",
+            "Clips and transcripts",
+            "for Whisper: a folder of them",
+            "PATH",
+            path=True,
+            upload="multiple",
+            task="speech",
+        ),
     ] = None
     columns: Annotated[
         tuple[str, ...],
@@ -242,18 +308,29 @@ class RunSpec(BaseModel):
             "Examples to ask",
             f"the default is {DEFAULT_EXAMPLES}, or fewer if replies are prose",
             visitors=True,
+            task="text",
         ),
     ] = None
     share_examples: Annotated[
         bool,
-        Option("data", "Share the examples", "let HTML reports and exported recipes hold their text", visitors=True),
+        Option(
+            "data",
+            "Share the examples",
+            "let HTML reports and exported recipes hold their text",
+            visitors=True,
+            task="text",
+        ),
     ] = False
-    clips: Annotated[int, Field(ge=1), Option("data", "Clips to transcribe", "for Whisper", visitors=True)] = 100
+    clips: Annotated[
+        int,
+        Field(ge=1),
+        Option("build", "Clips to transcribe", "more give narrower intervals", visitors=True, task="speech"),
+    ] = 100
     language: Annotated[
         str,
         Word,
         Field(pattern=r"^[a-z]{2,3}$"),
-        Option("data", "Language", "that of the clips", "CODE", visitors=True),
+        Option("build", "Language", "that of the clips", "CODE", visitors=True, task="speech"),
     ] = "en"
 
     max_loss: Annotated[
@@ -264,7 +341,14 @@ class RunSpec(BaseModel):
     max_drift: Annotated[
         float,
         Field(gt=0),
-        Option("judge", "Tolerated drift, in KL", "it decides where MMLU can't rank the variants", "KL", visitors=True),
+        Option(
+            "judge",
+            "Tolerated drift, in KL",
+            "it decides where MMLU can't rank the variants",
+            "KL",
+            visitors=True,
+            task="text",
+        ),
     ] = 0.1
     prefer: Annotated[
         Literal["smallest", "fastest"],
@@ -275,7 +359,9 @@ class RunSpec(BaseModel):
     effort: Annotated[
         Effort,
         Word,
-        Option("advanced", "Calibration effort", "thorough is the published setting", "LEVEL", visitors=True),
+        Option(
+            "advanced", "Calibration effort", "thorough is the published setting", "LEVEL", visitors=True, task="text"
+        ),
     ] = "standard"
     passes: Annotated[
         Literal["press", "stock"],
@@ -312,6 +398,8 @@ class RunSpec(BaseModel):
             raise ValueError("--executor ray and --address go together; give both or neither")
         if (self.example_count or self.share_examples) and not self.examples:
             raise ValueError("--example-count and --share-examples are about --examples; give that, or leave them out")
+        if self.workflow == {}:
+            raise ValueError("the workflow is empty; give one with an input_model and passes")
         if self.workflow and (self.precision or self.fit):
             raise ValueError("an imported workflow sets its own precision; leave out --precision and --fit")
         return self
@@ -334,14 +422,14 @@ def _explain(problem: Any) -> str:
         return f"{message[0].upper()}{message[1:]}."
     name = str(problem["loc"][0])
     if problem["type"] == "extra_forbidden":
-        return f"There is no option called '{name}'; see `olive-press run --help` for the names."
+        return f"There is no option called '{name}'; {LIST_OPTIONS} for the names."
     if name == "model":
         return "No model was named; give a Hub id such as HuggingFaceTB/SmolLM2-135M-Instruct, or a folder."
     flag, given = f"--{name.replace('_', '-')}", problem["input"]
     if given in (None, "", (), []):
         default = RunSpec.model_fields[name].default
         example = ",".join(map(str, default)) if isinstance(default, tuple) else default
-        return f"{flag} is empty; fill it in" + (f", such as with {example}." if example else ".")
+        return f"{flag} is empty; fill it in" + ("." if example in (None, "") else f", such as with {example}.")
     wanted = problem["msg"].removeprefix("Input ").removeprefix("String ")
     if problem["type"] in {"int_parsing", "int_from_float"}:
         wanted = "should be a whole number"

@@ -59,7 +59,7 @@ def weights_of(place: Place, token: hub.Token, *, pickles: bool) -> tuple[str, W
         raise Refused(f"{place.name} is a pickled adapter, which this server doesn't open; convert it to safetensors.")
     weights = headers.read(place, [file], token)
     if weights is None:
-        raise Refused(f"The header of {file} in {place.name} could not be read; try again, or name a local folder.")
+        raise Refused(f"The header of {file} in {place.name} could not be read; try again later.")
     return file, weights.renamed({name: plain_name(name) for name in weights.tensors})
 
 

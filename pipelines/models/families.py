@@ -7,7 +7,7 @@ import yaml
 from pydantic import BaseModel
 
 import assets
-from pipelines.errors import Refused
+from pipelines.errors import LIST_FAMILIES, Refused
 from pipelines.models import catalog
 from pipelines.models.catalog import Family
 from pipelines.record import Source
@@ -78,12 +78,12 @@ def family_of(name: str, config: dict[str, Any], *, trust_remote_code: bool = Fa
     if family not in decoders():
         raise Refused(
             f"{name} is a {architecture}, which can't be built: neither exporter knows a text decoder of type "
-            f"'{family}'. Choose a family that `olive-press catalog` lists."
+            f"'{family}'. Choose a family that {LIST_FAMILIES} lists."
         )
     if decoders()[family].own_code and "AutoModelForCausalLM" not in config.get("auto_map", {}):
         raise Refused(
             f"{name} is a {architecture}, which transformers doesn't load as a language model, so no export of it "
-            "could be checked. Save its text decoder on its own, or choose a family that `olive-press catalog` lists."
+            f"could be checked. Save its text decoder on its own, or choose a family that {LIST_FAMILIES} lists."
         )
     if decoders()[family].own_code and not trust_remote_code:
         raise Refused(

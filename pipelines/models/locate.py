@@ -12,7 +12,7 @@ from huggingface_hub import HfApi, constants, errors, get_hf_file_metadata, hf_h
 from huggingface_hub.file_download import repo_folder_name
 
 from pipelines import digests, hub
-from pipelines.errors import Refused
+from pipelines.errors import SIGN_IN, Refused
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _HUB_NAME = re.compile(rf"({HUB_ID.pattern})((?:/[\w.-]+)*)(?:@([\w./-]+))?")
@@ -130,14 +130,10 @@ def _cached(repo: str, subfolder: str, revision: str | None) -> Place | None:
 def _refusal(repo: str, error: Exception) -> Refused:
     status = hub.status_of(error)
     if isinstance(error, errors.GatedRepoError):
-        return Refused(
-            f"{repo} is gated; accept its terms on the Hub, then sign in with `hf auth login` or set HF_TOKEN."
-        )
+        return Refused(f"{repo} is gated; accept its terms on the Hub, then {SIGN_IN}.")
     if isinstance(error, errors.RevisionNotFoundError):
         return Refused(f"{repo} has no such revision; check what follows the @.")
     if status in {401, 403, 404} or isinstance(error, errors.HFValidationError):
-        return Refused(
-            f"The Hub has no model {repo} that you may read; check the spelling, or sign in with `hf auth login`."
-        )
+        return Refused(f"The Hub has no model {repo} that you may read; check the spelling, or {SIGN_IN}.")
     cause = f"it answered {status}" if status else type(error).__name__
-    return Refused(f"The Hub could not be asked for {repo} ({cause}); try again, or name a local folder.")
+    return Refused(f"The Hub could not be asked for {repo} ({cause}); try again later.")

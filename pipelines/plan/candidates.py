@@ -22,6 +22,8 @@ class Candidate:
 
 
 def _objection(spec: RunSpec, source: Source, candidate: Candidate) -> str | None:
+    if source.task == "speech" and candidate.precision == FIT:
+        return "Whisper can't be fitted to a size; leave out --fit"
     if reason := presets.invalid_pair(candidate.backend, candidate.precision, source.task):
         return reason
     if source.format == "onnx" and candidate.backend != source.backend:
@@ -31,9 +33,21 @@ def _objection(spec: RunSpec, source: Source, candidate: Candidate) -> str | Non
     if source.format == "onnx" and (source.precision in {"quantized", "bf16"} or isinstance(candidate.method, Export)):
         return (
             f"{source.name} is {source.precision} and can't become {candidate.precision}; "
-            "measure it as it is, without --precision"
+            "leave --precision and --fit empty to measure it as it is"
         )
     return candidate.method.objection(Request(spec, source, candidate.backend))
+
+
+def _given_the_rest(reason: str, candidate: Candidate, source: Source, valid: list[Candidate]) -> str:
+    """A preset's advice is for a pair alone. What it advises may be among the other things that were asked for."""
+    backend, precision = candidate.backend, candidate.precision
+    if not valid or reason != presets.invalid_pair(backend, precision, source.task):
+        return reason
+    cause = reason.partition(";")[0]
+    if backend in {other.backend for other in valid}:
+        return f"{cause}; take {precision} out of --precision"
+    remedy = f"add {float_of(backend)} to --precision, or take {backend} out of --backend"
+    return f"{cause}, so {backend} would get no build; {remedy}"
 
 
 def expand(spec: RunSpec, source: Source) -> tuple[list[Candidate], list[str]]:
@@ -41,7 +55,9 @@ def expand(spec: RunSpec, source: Source) -> tuple[list[Candidate], list[str]]:
     backends, names = spec.backend or (source.backend or "cpu",), spec.precision
     if not names and not spec.fit:
         if source.format == "onnx":
-            return [Candidate(str(source.backend), AS_IS, Method())], []
+            unused = ", ".join(backend for backend in backends if backend != source.backend)
+            note = f"{source.name} was built for {source.backend}, so it is not measured on {unused}."
+            return [Candidate(str(source.backend), AS_IS, Method())], [note] if unused else []
         names = (*map(float_of, backends), "int8") if source.task == "speech" else DEFAULT_PRECISIONS
     methods = {name: presets.of(name).method for name in names}
     if spec.fit:
@@ -54,7 +70,7 @@ def expand(spec: RunSpec, source: Source) -> tuple[list[Candidate], list[str]]:
         if candidate.backend not in {c.backend for c in valid} or candidate.precision not in {
             c.precision for c in valid
         }:
-            raise Refused(f"{reason}.")
+            raise Refused(f"{_given_the_rest(str(reason), candidate, source, valid)}.")
         if reason:
             notes.append(f"Left out {candidate.name}: {reason.partition(';')[0]}.")
     if spec.fit:

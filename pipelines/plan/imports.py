@@ -23,6 +23,7 @@ _RUNS_CODE |= {"model_loader", "dummy_inputs_func", "python_environment_path"}
 _TOUCHES_FILES = {"packaging_config", "cache_config", "adapter_path", "external_data_name", "filename", "hf_token"}
 _TOUCHES_FILES |= {"kv_cache_scale_file", "test_model_path"}
 _OWN_FOLDERS = {"output_dir", "cache_dir"}
+_SHAPES = {"extra_options": (dict, "an object"), "surgeries": (list, "a list"), "precision": (str, "a name")}
 HUB_SOURCE = "hub_source"  # Among the model_attributes of a workflow that we exported: `id/folder@revision`.
 
 
@@ -49,15 +50,16 @@ def screen(workflow: dict[str, Any]) -> None:
         if is_system and str(value).lower() != "localsystem":
             raise Refused(f"The workflow's {path} is {value}, which would run code elsewhere; use LocalSystem.")
     if str(_flat(workflow.get("input_model"), "input_model").get("type", "HfModel")).lower() != "hfmodel":
-        raise Refused("The workflow's input_model.type must be HfModel; measure a built folder with `olive-press run`.")
+        raise Refused("The workflow's input_model.type must be HfModel; to measure a built folder, give no workflow.")
 
 
 def _flat(entry: Any, path: str) -> dict[str, Any]:
     """Olive takes an entry's options beside its type, or under `config`."""
     entry = entry[0] if isinstance(entry, list) and len(entry) == 1 else entry
-    if not isinstance(entry, dict) or not isinstance(entry.get("config", {}), dict):
+    if not isinstance(entry, dict) or not isinstance(entry.get("config") or {}, dict):
         raise Refused(f"The workflow's {path} is missing or not an object; check that this is an Olive workflow.")
-    return {key: value for key, value in entry.items() if key != "config"} | dict(entry.get("config", {}))
+    merged = entry | (entry.get("config") or {})
+    return {key: value for key, value in merged.items() if key != "config" and value is not None}
 
 
 def model_of(workflow: dict[str, Any]) -> str:
@@ -76,8 +78,8 @@ def model_of(workflow: dict[str, Any]) -> str:
 
 
 def _backend(workflow: dict[str, Any]) -> str:
-    target = workflow.get("target") or (workflow.get("engine") or {}).get("target")
-    system = (workflow.get("systems") or {}).get(target) if isinstance(target, str) else target
+    target = workflow.get("target") or _flat(workflow.get("engine") or {}, "engine").get("target")
+    system = _flat(workflow.get("systems") or {}, "systems").get(target) if isinstance(target, str) else target
     values = [(key, value) for _, key, value in _keys(system)]
     for provider in (
         value for _, value in values if str(value).endswith("ExecutionProvider") and isinstance(value, str)
@@ -94,7 +96,7 @@ def adapt(spec: RunSpec, source: Source) -> tuple[list[Candidate], list[str]]:
     assert spec.workflow is not None
     screen(spec.workflow)
     if source.format != "pytorch":
-        raise Refused("A workflow starts from a PyTorch model; give --model the source of that ONNX folder.")
+        raise Refused("A workflow starts from a PyTorch model; name the source of that ONNX folder instead.")
     notes = []
     if "evaluators" in spec.workflow:
         notes.append("The workflow's own evaluators were not run; it is measured like any other variant.")
@@ -106,6 +108,7 @@ def adapt(spec: RunSpec, source: Source) -> tuple[list[Candidate], list[str]]:
                 f"The workflow's passes.{name}.type is {step.get('type')}, which is not run here; see docs/recipes.md."
             )
         step["type"] = kind
+        _check_shapes(step, f"passes.{name}")
         notes += _fit_to_model(step, spec, source)
         if step.get("surgeries") != []:
             passes[name] = step
@@ -117,6 +120,16 @@ def adapt(spec: RunSpec, source: Source) -> tuple[list[Candidate], list[str]]:
     if spec.backend not in {(), (backend,)}:
         raise Refused(f"The workflow targets {backend}; leave out --backend, or change its execution provider.")
     return [Candidate(backend, IMPORTED, methods.Imported(passes))], list(dict.fromkeys(notes))
+
+
+def _check_shapes(step: dict[str, Any], path: str) -> None:
+    """Of the options that are read here. Olive checks the others."""
+    for key, (kind, words) in _SHAPES.items():
+        if key in step and not isinstance(step[key], kind):
+            raise Refused(f"The workflow's {path}.{key} is not {words}; correct it, or remove that key.")
+    for index, surgery in enumerate(step.get("surgeries", [])):
+        if not isinstance(surgery, dict):
+            raise Refused(f"The workflow's {path}.surgeries.{index} is not an object; correct it, or remove it.")
 
 
 def _fit_to_model(step: dict[str, Any], spec: RunSpec, source: Source) -> Iterator[str]:

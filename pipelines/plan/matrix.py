@@ -38,13 +38,15 @@ def read(path: Path) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     return models, common
 
 
+def check_count(models: int) -> None:
+    if not 0 < models <= MAX_MODELS:
+        remedy = "split it up" if models else "name a Hub id or folder, or list them under `models`"
+        raise Refused(f"A request takes 1 to {MAX_MODELS} models, not {models}; {remedy}.")
+
+
 def specs(models: list[str], path: Path | None, options: dict[str, Any]) -> list[RunSpec]:
-    """`options` come from the command line or the page, and win over the file's."""
+    """`options` come from the command line, and win over the file's."""
     entries, common = read(path) if path else ([], {})
     entries += [{"model": model} for model in models]
-    if not 0 < len(entries) <= MAX_MODELS:
-        raise Refused(
-            f"A request takes 1 to {MAX_MODELS} models, not {len(entries)}; "
-            "name a Hub id or folder, or list them under `models`."
-        )
+    check_count(len(entries))
     return [RunSpec.parse(**common | entry | options) for entry in entries]

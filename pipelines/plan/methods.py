@@ -133,12 +133,12 @@ class Calibrated(Method):
 
     def objection(self, request: Request) -> str | None:
         if self.fit_bytes and request.spec.passes == "stock":
-            return "Olive's stock passes can't fit a size; leave out --passes stock"
+            return "Olive's stock passes can't fit a size; leave out --fit, or set --passes to press"
         if reason := _against_stock_checkpoint(request, "int4"):
             return reason
         if request.source.format == "onnx" and not request.spec.source:
-            name = "fit" if self.fit_bytes else "int4"
-            return f"{name} is calibrated on the PyTorch model; name it with --source, or choose q4_k_m"
+            name = "--fit" if self.fit_bytes else "int4"
+            return f"{name} is calibrated on the PyTorch model; name that with --source, or leave {name} out"
         return None
 
 
@@ -164,9 +164,9 @@ def _against_stock_checkpoint(request: Request, name: str) -> str | None:
     if request.spec.passes != "stock":
         return None
     if not families.get(request.source.family).stock_int4 or request.source.format == "onnx":
-        return f"Olive's stock {name} can't start from {request.source.name}; leave out --passes stock"
+        return f"Olive's stock {name} can't start from {request.source.name}; set --passes to press"
     if not shapes.group_size(request.source, 128):
-        return f"Olive's stock {name} needs widths that 16 divides; leave out --passes stock"
+        return f"Olive's stock {name} needs widths that 16 divides; set --passes to press"
     return None
 
 

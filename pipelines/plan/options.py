@@ -3,12 +3,28 @@
 import re
 from typing import Any, Literal, get_args, get_origin
 
+from pipelines import errors
 from pipelines.errors import Refused
 from pipelines.plan.presets import PRESETS
+from pipelines.record import Record, Result
 from pipelines.spec import OPTIONS, RunSpec
 from pipelines.stages import measures
 
+Reader = Literal["page", "api"]
+TOKEN_LABEL = "Token for a gated or private model"
+MACHINE_LABEL = "What this machine can build, run and time"
 _FLAG = re.compile(r"(?<![\w`-])--([a-z]+(?:-[a-z]+)*)")
+_REMEDIES: dict[str, dict[Reader, str]] = {
+    errors.SIGN_IN: {
+        "page": f"give a token that may read it in “{TOKEN_LABEL}”, under the advanced settings",
+        "api": "pass a token that may read it as hf_token",
+    },
+    errors.FREE_SPACE: {"page": "delete a run in Runs", "api": "delete a run on the page"},
+    errors.ASK_DOCTOR: {"page": f"open “{MACHINE_LABEL}” in Build", "api": f"open “{MACHINE_LABEL}” on the page"},
+    errors.LIST_OPTIONS: dict.fromkeys(("page", "api"), "see “Use via API” at the foot of the page"),
+    errors.LIST_FAMILIES: {"page": "the “Model” field", "api": "the “Model” field on the page"},
+    errors.LIST_RUNS: {"page": "the history in Runs", "api": "the history on the page"},
+}
 
 
 def flag(name: str) -> str:
@@ -42,6 +58,11 @@ def choices(name: str) -> dict[str, str]:
     return {value: value for value in get_args(kind)} if get_origin(kind) is Literal else {}
 
 
+def applies(name: str, task: str) -> bool:
+    """Whether the option means anything for a model of that task."""
+    return name not in OPTIONS or OPTIONS[name].task in {None, task}
+
+
 def check_names(spec: RunSpec) -> None:
     """The choices that a spec's own types don't know."""
     for name in ("precision", "measure"):
@@ -50,7 +71,7 @@ def check_names(spec: RunSpec) -> None:
                 raise Refused(f"'{value}' is not a valid {name} value; choose from {', '.join(choices(name))}.")
 
 
-def reworded(message: str, reader: Literal["page", "api"]) -> str:
+def reworded(message: str, reader: Reader) -> str:
     """Messages name options by their flags. The page knows them by their labels, and the API by their fields."""
 
     def renamed(found: re.Match[str]) -> str:
@@ -59,4 +80,23 @@ def reworded(message: str, reader: Literal["page", "api"]) -> str:
             return found[0]
         return f"“{OPTIONS[name].label}”" if reader == "page" else name
 
+    for command, instead in _REMEDIES.items():
+        message = message.replace(command, instead[reader])
     return _FLAG.sub(renamed, message)
+
+
+def reworded_record(record: Record, reader: Reader) -> Record:
+    """A copy whose notes and errors are for that reader."""
+
+    def messages(part: Record | Result) -> dict[str, Any]:
+        notes = [reworded(note, reader) for note in part.notes]
+        return {"notes": notes, "error": part.error and reworded(part.error, reader)}
+
+    results = []
+    for result in record.results:
+        checks = [
+            check if check.passed else check.model_copy(update={"detail": reworded(check.detail, reader)})
+            for check in result.checks
+        ]
+        results.append(result.model_copy(update=messages(result) | {"checks": checks}))
+    return record.model_copy(update=messages(record) | {"baseline": results[0], "variants": results[1:]})

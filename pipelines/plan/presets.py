@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from pipelines.plan.methods import Blocks, Calibrated, Export, Method, float_of
-from pipelines.spec import AS_IS, FIT, IMPORTED
+from pipelines.spec import AS_IS, BACKENDS, FIT, IMPORTED
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,10 @@ _UNLISTED = {
 def of(precision: str) -> Preset:
     """For any variant's or exporter's precision."""
     return PRESETS.get(precision) or _UNLISTED.get(precision) or _UNLISTED[IMPORTED]
+
+
+def backends_for(precision: str, task: str) -> list[str]:
+    return [backend for backend in BACKENDS if not invalid_pair(backend, precision, task)]
 
 
 def invalid_pair(backend: str, precision: str, task: str = "text") -> str | None:

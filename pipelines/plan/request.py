@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pipelines import hub, machine
 from pipelines.data import files, gather
@@ -11,7 +12,7 @@ from pipelines.models import catalog, families
 from pipelines.models.source import Rights, look, no_adapter
 from pipelines.plan import candidates, imports, options, recipes
 from pipelines.record import Data, Record, Result, Source, new_id, now
-from pipelines.spec import RunSpec
+from pipelines.spec import OPTIONS, PATH_OPTIONS, RunSpec
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,23 @@ class Prepared:
     contents: dict[str, str]  # Fingerprint -> the data, for the store to keep.
 
 
-def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False, built: Source | None = None) -> Prepared:
+class Sources(NamedTuple):
+    source: Source
+    original: Source | None
+
+
+class Outline(NamedTuple):
+    """What a spec comes to, before any of its data is read."""
+
+    source: Source
+    baseline: Result
+    variants: list[Result]
+    needed: list[str]  # The roles of the data to read.
+    notes: list[str]
+
+
+def find(spec: RunSpec, token: hub.Token, *, shared: bool = False, built: Source | None = None) -> Sources:
     """`built` stands for the model, where that is an artifact of an earlier run."""
-    options.check_names(spec)
-    if spec.workflow:
-        imports.screen(spec.workflow)
     rights = Rights(token, spec.trust_remote_code, shared)
     if built and spec.base and not spec.source:
         raise no_adapter(built.name)
@@ -34,16 +47,27 @@ def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False, built: Sou
         raise Refused(
             "--source names the PyTorch model that an ONNX folder was made from; check both, or leave it out."
         )
-    baseline, variants, changes = blank_results(spec, source, original)
+    return Sources(source, original)
 
-    origin = original or source
-    notes = [*source.notes, *(original.notes if original else ()), *changes, *_notes(spec, origin)]
+
+def outline(spec: RunSpec, sources: Sources) -> Outline:
+    options.check_names(spec)
+    for name in PATH_OPTIONS:
+        if path := getattr(spec, name):
+            files.existing(path)
+    baseline, variants, changes = blank_results(spec, *sources)
+    origin = sources.original or sources.source
     needed = _needed(spec, origin, calibrated="$calibration" in json.dumps([each.workflow for each in variants]))
-    notes += [
-        f"{options.flag(gather.OPTIONS[role])} is not read, since no variant or measurement of this run uses it."
-        for role in gather.named(spec)
-        if role not in needed
-    ]
+    notes = [note for source in sources if source for note in source.notes]
+    notes += changes + _notes(spec, origin) + _unused(spec, origin, needed)
+    return Outline(sources.source, baseline, variants, needed, notes)
+
+
+def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False, built: Source | None = None) -> Prepared:
+    if spec.workflow:
+        imports.screen(spec.workflow)
+    sources = find(spec, token, shared=shared, built=built)
+    source, baseline, variants, needed, notes = outline(spec, sources)
     gathered = gather.read(spec, needed)
     data = {role: described(item) for role, item in gathered.items()}
     record = Record(
@@ -51,7 +75,7 @@ def prepare(spec: RunSpec, token: hub.Token, *, shared: bool = False, built: Sou
         created=now(),
         spec=spec.model_copy(update={"task_path": spec.task_path and str(files.existing(spec.task_path))}),
         source=source,
-        original=original,
+        original=sources.original,
         data=data,
         baseline=baseline,
         variants=variants,
@@ -95,6 +119,19 @@ def _notes(spec: RunSpec, origin: Source) -> list[str]:
     notes, entry = families.notes(origin), catalog.load().entry(origin.name)
     if entry and entry.chat_template and not spec.chat_template and "mmlu" in spec.measure:
         notes.append(f"{origin.name} scores near chance without its chat template; turn that on for a useful score.")
+    return notes
+
+
+def _unused(spec: RunSpec, origin: Source, needed: list[str]) -> list[str]:
+    notes = [
+        f"{options.flag(gather.OPTIONS[role])} is not read, since no variant or measurement of this run uses it."
+        for role in gather.named(spec)
+        if role not in needed
+    ]
+    kind = "Whisper" if origin.task == "speech" else "a language model"
+    for name, option in OPTIONS.items():
+        if not (option.upload or options.applies(name, origin.task)) and getattr(spec, name) != options.default(name):
+            notes.append(f"{options.flag(name)} has no effect on {kind}.")
     return notes
 
 

@@ -17,6 +17,16 @@ def size(count: float | None) -> str:
     return f"{count / 1e6:.1f} MB"
 
 
+def sizes_apart(first: float, second: float) -> tuple[str, str]:
+    """In one unit, with as many digits as it takes to show that they differ."""
+    unit, name = (1e9, "GB") if min(first, second) >= 1e9 else (1e6, "MB")
+    for digits in range(1, 10):
+        texts = [f"{count / unit:,.{digits}f}".rstrip("0").rstrip(".") for count in (first, second)]
+        if texts[0] != texts[1]:
+            break
+    return f"{texts[0]} {name}", f"{texts[1]} {name}"
+
+
 def rate(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.1f}"
 

@@ -9,7 +9,7 @@ from typing import Any
 import onnxruntime as ort
 
 from pipelines import machine
-from pipelines.errors import Failed
+from pipelines.errors import ASK_DOCTOR, Failed
 from pipelines.models import layout
 
 _WEBGPU = "WebGpuExecutionProvider"
@@ -84,5 +84,5 @@ def session(graph: bytes, folder: Path, provider: Provider, *, threads: int | No
     opened = ort.InferenceSession(graph, options, providers=[wanted])
     opened.disable_fallback()
     if opened.get_providers()[0] != wanted:  # onnxruntime falls back to the CPU with only a warning.
-        raise Failed("onnxruntime could not start its CUDA provider; run `olive-press doctor` to see why.")
+        raise Failed(f"onnxruntime could not start its CUDA provider; {ASK_DOCTOR} to see why.")
     return opened

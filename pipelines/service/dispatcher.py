@@ -59,7 +59,7 @@ class Dispatcher:
         if not current or current.status not in {"queued", "interrupted"}:
             lock.release()
             return False
-        token = self.tokens.pop(summary.id, None) if summary.owner else self._machine_token()
+        token = self.tokens.pop(summary.id, None if summary.owner else self._machine_token())
         runs.carry_out(self._store, summary.id, lock, token, self._stop)
         self._busy_at = time.monotonic()
         self.after_run(summary.id)

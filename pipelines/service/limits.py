@@ -8,6 +8,7 @@ from typing import Self
 from pipelines.errors import Refused
 from pipelines.plan import options
 from pipelines.record import Record
+from pipelines.report import format
 from pipelines.service import sizing
 from pipelines.spec import OPTIONS, RunSpec, parse_size
 from pipelines.stages.costs import total
@@ -66,14 +67,12 @@ class Limits:
         sources = filter(None, (record.source, record.original))
         size = max(sum(sum(part.files.values()) for part in source.parts) for source in sources)
         if size > self.max_model:
-            raise Refused(
-                f"This server takes models up to {self.max_model / 1e9:g} GB and that one has "
-                f"{math.ceil(size / 1e7) / 100:g} GB; choose a smaller one."
-            )
+            most, has = format.sizes_apart(self.max_model, size)
+            raise Refused(f"This server takes models up to {most} and that one has {has}; choose a smaller one.")
         self.check_budget(record.spec.budget)
         if needs.seconds > 60 * self.max_minutes:
             raise Refused(
-                f"This would take about {needs.seconds / 60:.0f} minutes and the limit is {self.max_minutes}; "
+                f"This would take about {math.ceil(needs.seconds / 60)} minutes and the limit is {self.max_minutes}; "
                 "ask for less."
             )
         waiting = [sizing.estimate(store, store.load(summary.id)) for summary in store.active()]

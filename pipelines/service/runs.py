@@ -23,6 +23,8 @@ from pipelines.stages.base import data_path
 from pipelines.stages.costs import Costs
 from pipelines.store.database import Store
 
+FINDING_OPTIONS = frozenset({"model", "base", "source", "trust_remote_code"})
+
 
 @dataclass(frozen=True)
 class Proposal:
@@ -34,6 +36,12 @@ class Proposal:
     @property
     def record(self) -> Record:
         return self.prepared.record
+
+
+def look(store: Store, spec: RunSpec, token: str | None, *, shared: bool = False) -> request.Sources:
+    """Only the options in FINDING_OPTIONS bear on this."""
+    built = None if shared else earlier_builds.find(store, spec.model)
+    return request.find(spec, token or False, shared=shared, built=built)
 
 
 def propose(store: Store, spec: RunSpec, token: str | None, *, shared: bool = False) -> Proposal:

@@ -5,15 +5,17 @@ import shutil
 import time
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import takewhile
 from typing import NamedTuple
 
 from pipelines import machine
 from pipelines.digests import fingerprint
 from pipelines.engine import claims
-from pipelines.errors import Refused
+from pipelines.errors import FREE_SPACE, Refused
 from pipelines.measure import probes
 from pipelines.plan import tracks, wanted
-from pipelines.record import Record
+from pipelines.record import ACTIVE, Record
+from pipelines.report import format, progress
 from pipelines.stages.costs import IMPORT_S, Costs, Needs, Speeds, total
 from pipelines.stages.known import Known
 from pipelines.store import stage_cache
@@ -55,11 +57,26 @@ def estimate(store: Store, record: Record) -> list[Line]:
     return lines
 
 
-def ensure_fits(store: Store, record: Record, lines: list[Line]) -> None:
+def remaining_s(store: Store, record: Record) -> float:
+    """Until the run ends, which for a queued one includes the runs ahead of it."""
+    if record.status not in ACTIVE:
+        return 0.0
+    queue = [summary.id for summary in store.active()] if record.status == "queued" else []
+    ahead = map(store.load, takewhile(lambda run_id: run_id != record.id, queue))
+    return sum(_own_remaining_s(store, each) for each in (*ahead, record))
+
+
+def _own_remaining_s(store: Store, record: Record) -> float:
+    if record.status == "running" and record.steps:
+        return progress.remaining_s(record)
+    return total(line.needs for line in estimate(store, record)).seconds
+
+
+def ensure_fits(store: Store, record: Record, lines: list[Line], *, may_force: bool = True) -> None:
     if record.spec.force:
         return
     memory, free = machine.memory_bytes(), shutil.disk_usage(store.home).free
-    needs, override = total(line.needs for line in lines), "or add --force to try anyway."
+    needs, override = total(line.needs for line in lines), ", or try it with --force" if may_force else ""
 
     def largest(share: float) -> str:
         return f"a model of up to about {record.source.parameters * share / 1e9:.2g}B parameters"
@@ -72,13 +89,14 @@ def ensure_fits(store: Store, record: Record, lines: list[Line]) -> None:
             if fitting and lines[0].needs.memory_bytes <= memory
             else largest(memory / needs.memory_bytes)
         )
+        needed, there = format.sizes_apart(needs.memory_bytes, memory)
         raise Refused(
-            f"{worst.name} needs about {needs.memory_bytes / 1e9:.1f} GB of memory and this machine has "
-            f"{memory / 1e9:.1f} GB; "
-            f"choose what would fit ({would}), {override}"
+            f"{worst.name} needs about {needed} of memory and this machine has {there}; "
+            f"choose what would fit ({would}){override}."
         )
     if needs.disk_bytes > free:
+        needed, there = format.sizes_apart(needs.disk_bytes, free)
         raise Refused(
-            f"This run needs about {needs.disk_bytes / 1e9:.2g} GB of disk and {free / 1e9:.2g} GB is free; free some "
-            f"(`olive-press clean`), choose fewer variants or {largest(free / needs.disk_bytes)}, {override}"
+            f"This run needs about {needed} of disk and {there} is free; {FREE_SPACE}, "
+            f"choose fewer variants or {largest(free / needs.disk_bytes)}{override}."
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pipelines.errors import Failed
+from pipelines.errors import LIST_FAMILIES, Failed
 from pipelines.record import Record, Result
 from pipelines.stages import imports
 from pipelines.stages.base import ASIDE, Job, ModelStage, Stage
@@ -50,7 +50,7 @@ class Trial(Stage[Tried]):
             raise Failed(
                 f"{self.name} is of an untested family ({self.config['model_type']}), and in a shrunken copy with "
                 f"random weights {found.detail}. Its weights were not fetched; choose a family that "
-                "`olive-press catalog` lists."
+                f"{LIST_FAMILIES} lists."
             )
         return Tried(passed=found.outcome == "passed", detail=found.detail)
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import platformdirs
 from filelock import FileLock
 
-from pipelines.errors import DISK_FULL, READ_ONLY, Failed, Refused, is_disk_full
+from pipelines.errors import DISK_FULL, LIST_RUNS, READ_ONLY, Failed, Refused, is_disk_full
 from pipelines.record import ACTIVE, Record, Status
 from pipelines.store import locks, migrations, uses
 
@@ -236,7 +236,7 @@ class Store:
         if len(matches) == 1:
             return str(matches[0])
         nearest = matches or difflib.get_close_matches(name, ids, 1, cutoff=0.8)
-        hint = f"did you mean {nearest[0]}?" if nearest else "`olive-press list` shows the ids."
+        hint = f"did you mean {nearest[0]}?" if nearest else f"{LIST_RUNS} shows the ids."
         raise Refused(f"'{name}' names {'several runs' if matches else 'no run'}; {hint}")
 
     def load(self, run_id: str) -> Record:

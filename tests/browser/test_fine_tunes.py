@@ -25,7 +25,7 @@ def test_from_a_trainers_folder_to_a_build_of_its_adapter(visit, checkpoint, hub
         page.keyboard.press("Enter")
         page.get_by_role("checkbox", name="q4_k_m").uncheck()
         page.get_by_text("Measurements and tolerance").click()
-        for measure in ("MMLU", "Drift", "Speed"):
+        for measure in ("MMLU or", "Drift", "Speed"):
             page.get_by_role("checkbox", name=re.compile(f"^{measure}")).uncheck()
         start.click()
         expect(page.get_by_role("alert")).to_contain_text(f"the newest is {newest}")

@@ -27,7 +27,7 @@ def test_choose_build_compare_and_publish(visit, checkpoint, hub, tmp_path):
     hub.host("alice/tiny", checkpoint("smollm3"))
     with product.server(tmp_path / "home", HF_HUB_CACHE=str(tmp_path / "cache")) as server:
         page = visit(server.url)
-        expect(page.get_by_text("bf16 has no cpu kernels")).to_be_visible()
+        expect(page.get_by_text("bf16: only for cuda")).to_be_visible()
         expect(page.get_by_role("checkbox", name="bf16")).to_have_count(0)
         choose_model(page, "alice/missing")
         page.get_by_role("button", name="Start").click()

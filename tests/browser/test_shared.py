@@ -72,7 +72,12 @@ def test_two_users_through_the_api_and_the_limits(home, alices_run, hub, checkpo
             Client(server.url, headers=basic(who), verbose=False)
             for who in ("alice:first", "bob:second", "alice:second")
         )
-        assert set(alice.view_api(return_format="dict")["named_endpoints"]) == {"/submit", "/status", "/result"}
+        assert set(alice.view_api(return_format="dict")["named_endpoints"]) == {
+            "/submit",
+            "/estimate",
+            "/status",
+            "/result",
+        }
         assert str(home.parent) not in str(alice.predict(alices_run, api_name="/result"))
         assert wrong.predict(next(iter(examples.load())), api_name="/status")["status"] == "done"
         for client, message in ((bob, "no run with that id"), (wrong, "sign in")):

@@ -11,11 +11,12 @@ from olive.evaluator.lmeval_ort import LMEvalORTEvaluator
 from pipelines.engine.warm import child_environment
 from pipelines.errors import Failed, Refused
 from pipelines.measure.scorer import Scorer
-from pipelines.plan import imports
+from pipelines.plan import imports, request
 from pipelines.publish import recipe_folder
 from pipelines.runtime import models, providers
 from pipelines.runtime.genai import GenaiModel
 from pipelines.runtime.tokenizer import load_tokenizer
+from pipelines.spec import RunSpec
 
 PUBLISHED = sorted((Path(__file__).parents[3] / "shared" / "olive-recipes").glob("*.json"))
 WORKFLOW = {
@@ -62,6 +63,28 @@ def test_code_and_stray_writes_are_refused_by_key(change, key, checkpoint, bench
     with pytest.raises(Refused) as refusal:
         bench.prepare(checkpoint("llama"), workflow=WORKFLOW | change)
     assert f"workflow's {key} " in str(refusal.value)
+
+
+def each_value_replaced(value, other):
+    yield other
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        for changed in each_value_replaced(value[key], other):
+            yield (value | {key: changed}) if isinstance(value, dict) else [*value[:key], changed, *value[key + 1 :]]
+
+
+@pytest.mark.parametrize("other", [None, {}, [], [1], {"a": 1}, "text", 3])
+def test_a_workflow_of_any_shape_is_planned_or_refused(other, checkpoint):
+    whole = WORKFLOW | {"engine": {"target": "local"}, "systems": {"local": {"type": "LocalSystem"}}}
+    whole["passes"] = whole["passes"] | {"build": {"type": "ModelBuilder", "precision": "int4", "extra_options": {}}}
+    sources, refusals = request.find(RunSpec(model=str(checkpoint("llama-untied"))), False), 0
+    for workflow in each_value_replaced(whole, other):
+        try:
+            outline = request.outline(RunSpec.parse(model="any", workflow=workflow), sources)
+        except Refused:
+            refusals += 1
+        else:
+            assert workflow is None or [variant.name for variant in outline.variants] in ([], ["cpu-imported"])
+    assert refusals
 
 
 def test_a_misspelt_option_is_not_dropped(checkpoint, bench):

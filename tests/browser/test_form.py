@@ -1,0 +1,145 @@
+"""What the form shows is what runs, and its messages can be followed from the page or the API."""
+
+import json
+import re
+import shutil
+
+import pytest
+from gradio_client import Client, handle_file
+from gradio_client.exceptions import AppError
+from playwright.sync_api import expect
+
+from pipelines.plan import options
+from pipelines.spec import OPTIONS
+from tests.browser.test_main_job import choose_model
+from tests.stand_in import TOKENS
+
+QUESTIONS = "question,A,B,C,D,answer\nWhich is an oil?,Olive,Salt,Sand,Water,A\n"
+
+
+def box(page, name):
+    return page.get_by_role("checkbox", name=name, exact=True)
+
+
+def upload(page, label, path):
+    page.locator(".block", has=page.get_by_text(label, exact=True)).last.locator("[type=file]").set_input_files(path)
+
+
+def started(page, dashboard):
+    before = dashboard.store.resolve("latest")
+    page.get_by_role("button", name="Start").click()
+    page.wait_for_url(lambda url: "tab=runs" in url and before not in url, wait_until="commit")
+    page.get_by_role("tab", name="Build").click()
+    return dashboard.store.load(dashboard.store.resolve("latest"))
+
+
+def test_ticks_and_fields_follow_the_model_and_are_never_lost(visit, dashboard, checkpoint, tmp_path):
+    text = shutil.copytree(checkpoint("llama"), tmp_path / "horse-whisperer")
+    speech = shutil.copytree(checkpoint("whisper"), tmp_path / "my-asr")
+    page = visit(dashboard.url)
+    plan, questions = page.locator("#op-plan"), page.get_by_label("MMLU questions")
+    choose_model(page, text)
+    expect(plan).to_contain_text("cpu-int8 and cpu-q4_k_m from horse-whisperer, and measures MMLU on up to 114")
+    for typed, problem in (("", "“MMLU questions” is empty"), ("1.5", "should be a whole number"), ("7", "up to 7")):
+        questions.fill(typed)
+        expect(plan).to_contain_text(problem)
+
+    for name in ("int8", "q4_k_m", "nf4", "webgpu", "cpu"):
+        box(page, name).click()
+    expect(box(page, "nf4")).to_be_hidden()
+    for item in page.get_by_label("Not offered").get_by_role("listitem").all_text_contents():
+        expect(box(page, item.partition(":")[0])).to_be_hidden()
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_role("alert")).to_have_text("No precision is ticked; choose at least one.")
+    for name in ("cpu", "webgpu", "int8"):
+        box(page, name).click()
+    expect(plan).to_contain_text("cpu-int8 and cpu-nf4")
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+    page.get_by_role("button", name="Your own questions").click()
+    expect(page.get_by_text("Clips and transcripts", exact=True)).to_be_hidden()
+    choose_model(page, speech)
+    expect(page.get_by_text("Clips and transcripts", exact=True)).to_be_visible()
+    expect(questions).to_be_hidden()
+    page.get_by_label("Language").fill("fr")
+    expect(plan).to_contain_text(
+        re.compile("cpu-int8 from my-asr, and measures speed and word error rate.*Language: fr")
+    )
+    spec = started(page, dashboard).spec
+    assert (spec.precision, spec.language, spec.questions) == (("int8",), "fr", options.default("questions"))
+
+    choose_model(page, text)
+    expect(plan).to_contain_text("cpu-int8 and cpu-nf4 from horse-whisperer, and measures MMLU on up to 7")
+    expect(questions).to_have_value("7")
+
+
+def test_files_say_what_they_set_and_when_they_are_not_read(visit, dashboard, checkpoint, tmp_path):
+    page = visit(dashboard.url)
+    plan = page.locator("#op-plan")
+    choose_model(page, checkpoint("llama"))
+    for section in ("Measurements", "Your own questions", "Recipes"):
+        page.get_by_role("button", name=section).click()
+    for option in OPTIONS.values():
+        expect(page.get_by_text(option.label, exact=True)).to_be_visible(visible=option.task != "speech")
+
+    (tmp_path / "mine.csv").write_text(QUESTIONS)
+    upload(page, "Questions", tmp_path / "mine.csv")
+    expect(plan).to_contain_text("Questions: mine.csv")
+    page.get_by_role("checkbox", name="MMLU or").uncheck()
+    expect(plan).to_contain_text("“Questions” is not read")
+    page.get_by_label("Calibration text: or a path").fill("missing.txt")
+    expect(plan).to_contain_text("no file or folder")
+    page.get_by_label("Calibration text: or a path").fill("")
+
+    (tmp_path / "matrix.yaml").write_text("precisions: [fp32]\nseed: 3\n")
+    upload(page, "Matrix file (YAML)", tmp_path / "matrix.yaml")
+    expect(page.get_by_text("hidden until it is removed: Precisions, Seed.").first).to_be_visible()
+    expect(box(page, "int8")).to_be_hidden()
+    expect(plan).to_contain_text("cpu-fp32 from tiny-llama, and measures drift and speed")
+    spec = started(page, dashboard).spec
+    assert (spec.precision, spec.seed, spec.measure) == (("fp32",), 3, ("drift", "speed"))
+
+    page.reload()
+    choose_model(page, checkpoint("llama"))
+    page.get_by_role("button", name="Recipes").click()
+    passes = {"export": {"type": "ModelBuilder", "precision": "fp32", "extra_options": None}}
+    (tmp_path / "workflow.json").write_text(json.dumps({"input_model": {"type": "HfModel"}, "passes": passes}))
+    upload(page, "Olive workflow to run on the model above", tmp_path / "workflow.json")
+    expect(plan).to_contain_text("cpu-imported from tiny-llama")
+    expect(box(page, "cpu")).to_be_hidden()
+    assert [variant.name for variant in started(page, dashboard).variants] == ["cpu-imported"]
+
+
+def test_the_remedy_for_a_private_model_works_on_the_page(visit, dashboard, hub, checkpoint):
+    hub.host("alice/private", checkpoint("llama"), private=True)
+    page = visit(dashboard.url)
+    choose_model(page, "alice/private")
+    expect(page.locator("#op-plan")).to_contain_text(f"give a token that may read it in “{options.TOKEN_LABEL}”")
+    page.get_by_role("button", name="Recipes").click()
+    page.get_by_label(options.TOKEN_LABEL).fill(TOKENS["alice"])
+    assert started(page, dashboard).source.name == "alice/private"
+    expect(page.get_by_label(options.TOKEN_LABEL)).to_have_value("")
+
+
+def test_the_api_takes_every_option_and_answers_in_its_own_words(dashboard, hub, checkpoint, tmp_path):
+    hub.host("alice/private", checkpoint("llama"), private=True)
+    client, model = Client(dashboard.url, verbose=False), str(checkpoint("llama"))
+    parameters = client.view_api(return_format="dict")["named_endpoints"]["/submit"]["parameters"]
+    assert {each["parameter_name"] for each in parameters} == {"model", "workflow", "hf_token", *OPTIONS}
+    for given, message in (
+        ({"model": "alice/private"}, "pass a token that may read it as hf_token"),
+        ({"model": model, "questions": 1.5}, "^'1.5' is not a valid value for questions"),
+        ({"model": model, "questions": ""}, "^questions is empty"),
+        ({"model": model, "mmlu": {"path": f"{model}/config.json"}}, "mmlu is not an uploaded file"),
+    ):
+        with pytest.raises(AppError, match=message):
+            client.predict(**given, api_name="/submit")
+
+    (tmp_path / "mine.csv").write_text(QUESTIONS)
+    given = {"model": "alice/private", "hf_token": TOKENS["alice"], "mmlu": handle_file(tmp_path / "mine.csv")}
+    seconds = sum(line["seconds"] for line in client.predict(**given, api_name="/estimate")["estimate"].values())
+    run = [client.predict(**given, api_name="/submit") for _ in range(2)][-1]
+    assert client.predict(run, api_name="/result")["data"]["questions"]["name"] == "mine.csv"
+    status = client.predict(run, api_name="/status")
+    assert status["status"] == "queued"
+    assert status["remaining_s"] > seconds > 0

@@ -1,0 +1,80 @@
+"""A message's remedy is one that its reader can follow, and has not followed already."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+from pipelines import errors
+from pipelines.errors import Refused
+from pipelines.plan import options, request
+from pipelines.report import format
+from pipelines.spec import RunSpec
+
+ROOT = Path(__file__).parents[2]
+# Only the command line shows what these say, or they write commands into files.
+FOR_A_TERMINAL = ("pipelines/cli/", "publish/recipe_folder.py", "publish/destination.py", "components/server.py")
+
+
+def sentences_in(path):
+    tree = ast.parse(path.read_text())
+    docstrings = {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    for node in ast.walk(tree):
+        is_text = isinstance(node, ast.Constant) and isinstance(node.value, str) and id(node) not in docstrings
+        if is_text and " " in node.value:
+            yield node.value
+
+
+@pytest.mark.parametrize("reader", ["page", "api"])
+def test_no_message_sends_the_page_or_the_api_to_a_terminal(reader):
+    paths = [path for package in ("pipelines", "components") for path in (ROOT / package).rglob("*.py")]
+    texts = [text for p in paths if not any(part in str(p) for part in FOR_A_TERMINAL) for text in sentences_in(p)]
+    assert errors.SIGN_IN in texts
+    needs_a_terminal = re.compile(r"(?<!\S)--[a-z]|`(olive-press|hf) ")
+    assert [text for text in texts if needs_a_terminal.search(options.reworded(text, reader))] == []
+
+
+def outline(folder, **given):
+    spec = RunSpec.parse(model=str(folder), **given)
+    return request.outline(spec, request.find(spec, False))
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "remedy"),
+    [
+        ("llama", {"passes": "stock", "fit": "1TB"}, "leave out --fit, or set --passes to press"),
+        ("whisper", {"precision": "int8", "fit": "20MB"}, "leave out --fit"),
+        ("whisper", {"precision": "int8,q4_k_m"}, "take q4_k_m out of --precision"),
+        ("llama", {"precision": "fp32,fp16"}, "take fp16 out of --precision"),
+        (
+            "llama",
+            {"backend": "cpu,cuda", "precision": "bf16"},
+            "add fp32 to --precision, or take cpu out of --backend",
+        ),
+    ],
+)
+def test_the_remedy_is_not_what_was_done(model, given, remedy, checkpoint):
+    with pytest.raises(Refused) as refusal:
+        outline(checkpoint(model), **given)
+    assert str(refusal.value).endswith(f"; {remedy}.")
+
+
+def test_nothing_given_is_ignored_without_a_word(checkpoint):
+    assert outline(checkpoint("whisper"), shots=5).notes == ["--shots has no effect on Whisper."]
+    with pytest.raises(Refused, match="no file or folder"):
+        outline(checkpoint("llama"), precision="int8", calibration="missing.txt")
+    with pytest.raises(Refused, match="workflow is empty"):
+        outline(checkpoint("llama"), workflow={})
+
+
+@pytest.mark.parametrize(
+    ("sizes", "texts"),
+    [
+        ((4e9, 4e9 + 2e5), ("4 GB", "4.0002 GB")),
+        ((4e9, 6.15e10), ("4 GB", "61.5 GB")),
+        ((1e6, 2e9), ("1 MB", "2,000 MB")),
+    ],
+)
+def test_a_limit_and_what_exceeds_it_never_read_the_same(sizes, texts):
+    assert format.sizes_apart(*sizes) == texts

@@ -49,11 +49,12 @@ $(VENV)/.tools: requirements.txt pyproject.toml | $(BIN)/python
 	$(call install,.venv-cuda/bin/python,-r .venv-cuda/requirements.txt)
 	touch $@
 
-# One on PATH, else Playwright's own, else the system's package.
+# One on PATH, else Playwright's own, else the system's package. Then the JavaScript that web builds run on.
 browser: $(VENV)/.tools
 	@command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| $(BIN)/python -m playwright install chromium \
 		|| { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); $$sudo apt-get update -q && $$sudo apt-get install -qy --no-install-recommends chromium; }
+	@$(BIN)/python -c 'from pipelines import javascript; javascript.files()'
 
 # A software WebGPU adapter. Debian 12's Mesa is too old. Without micromamba, its one test is skipped.
 vulkan:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from html import escape
 from typing import Any
+from urllib.parse import urlencode
 
 import gradio as gr
 
@@ -13,7 +14,8 @@ from components.view import IN_ORDER, QUIET, Updates, View, empty, explained, ht
 from components.visitors import Visitor
 from pipelines.errors import Failed, Refused
 from pipelines.judge import picks
-from pipelines.publish import card, card_plot, commit, provenance, push, remote
+from pipelines.models import web
+from pipelines.publish import card, card_plot, commit, demo, provenance, push, remote
 from pipelines.publish.destination import Destination, Loss, WouldReplace, repo_name
 from pipelines.record import Record
 from pipelines.report import panels
@@ -71,9 +73,14 @@ class PublishTab:
                     )
                     self._private = gr.Checkbox(label="Private")
                     proposal = gr.Checkbox(label="Open a pull request")
+                    self._demo = gr.Checkbox(
+                        label="Also publish a demo",
+                        info="A static Space of the same name, which runs the first web build in a browser.",
+                    )
                 button = gr.Button("Push to the Hub", variant="primary")
                 self._status = html()
                 self._replace = gr.Button("Replace those files", variant="stop", visible=False)
+                self._export = html()
             with gr.Column(scale=3, elem_classes="op-card"):
                 self._plot = html()
                 self._card = gr.Markdown(latex_delimiters=[])
@@ -87,6 +94,8 @@ class PublishTab:
             self._licence,
             self._token,
             self._private,
+            self._demo,
+            self._export,
             self._status,
             self._replace,
             self._offered,
@@ -98,27 +107,34 @@ class PublishTab:
             [each.change for each in (*chosen[1:], self._private, proposal, self._offered)],
             self._on_choice,
             [*chosen, self._asked],
-            [self._plot, self._card, self._status, self._replace, self._asked],
+            [self._plot, self._card, self._export, self._status, self._replace, self._asked],
             **IN_ORDER,
         )
         for trigger, agreed in ((button, gr.State()), (self._replace, self._asked)):
             trigger.click(
                 self._on_push,
-                [*chosen, self._token, self._private, proposal, agreed],
+                [*chosen, self._token, self._private, proposal, self._demo, agreed],
                 [self._status, self._replace, self._token, self._asked],
                 **QUIET,
             )
 
-    def _preview(self, record: Record, names: list[str], repo: str, base: str, licence: str) -> Updates:
+    def _preview(self, view: View, record: Record, names: list[str], repo: str, base: str, licence: str) -> Updates:
         variants = [variant for variant in record.variants if variant.name in names and variant.status == "done"]
         if not variants:
-            return {self._plot: "", self._card: "Tick a variant to see its model card."}
+            return {self._plot: "", self._export: "", self._card: "Tick a variant to see its model card."}
         try:
             repo, record = _with_owner(repo, lambda: "you"), provenance.stating(record, base, licence)
         except Refused as refusal:
-            return {self._plot: panels.notice(str(refusal), "warning"), self._card: ""}
+            return {self._plot: panels.notice(str(refusal), "warning"), self._export: "", self._card: ""}
         body = card.body(record, repo, variants, with_plot=False)
-        return {self._plot: card_plot.svg(card.shown(record, variants)), self._card: body}
+        given = {"variants": ",".join(each.name for each in variants), "repo": repo, "base": base, "licence": licence}
+        address = f"export/{record.id}?{urlencode(view.judging | given)}"
+        link = f'<p class="op-rate"><a href="{escape(address)}" download>Or download the same files as a zip</a></p>'
+        return {
+            self._plot: card_plot.svg(card.shown(record, variants)),
+            self._card: body,
+            self._export: "" if record.recorded else link,
+        }
 
     def _without_prompt(self, status: str) -> Updates:
         return {self._status: status, self._replace: gr.update(visible=False), self._asked: None}
@@ -128,7 +144,7 @@ class PublishTab:
         self, view: View, names: list[str], repo: str, base: str, licence: str, asked: Loss | None, request: gr.Request
     ) -> Updates:
         record = self._access.judged(self._access.gate.visitor(request), view.run, view.judging)
-        return self._preview(record, names, repo, base, licence) | (self._without_prompt("") if asked else {})
+        return self._preview(view, record, names, repo, base, licence) | (self._without_prompt("") if asked else {})
 
     def _on_push(
         self,
@@ -140,13 +156,15 @@ class PublishTab:
         typed_token: str,
         private: bool,
         proposal: bool,
+        with_demo: bool,
         agreed: Loss | None,
         request: gr.Request,
     ) -> Iterator[Updates]:
         steps: queue.SimpleQueue[tuple[float, str] | None] = queue.SimpleQueue()
         run, judging = view.run, view.judging
+        told: list[str] = []  # What is on the Hub stays told, whatever becomes of the demo.
 
-        def send() -> commit.Outcome:
+        def send() -> None:
             visitor = self._access.gate.visitor(request)
             record = self._access.judged(visitor, self._access.own(visitor, run).id, judging)
             record = provenance.stating(record, base, licence)
@@ -157,7 +175,10 @@ class PublishTab:
             name = _with_owner(repo, lambda: remote.account_of(token))
             where = Destination(name, token, private=private, pull_request=proposal, agreed=agreed)
             variants = sorted((variant_of(record, name) for name in names), key=record.variants.index)
-            return push.push(record, variants, where, lambda *step: steps.put(step))
+            if with_demo:
+                demo.variant_for(variants, where)
+            for publish in (push.push, demo.publish) if with_demo else (push.push,):
+                told.append(_success(publish(record, variants, where, lambda *step: steps.put(step))))
 
         steps.put((0.0, "Checking the files"))
         pool = ThreadPoolExecutor(1)  # Not waited for: a push goes on if the tab is closed.
@@ -167,14 +188,15 @@ class PublishTab:
         while step := steps.get():
             yield self._without_prompt(_progress(*step))
         try:
-            yield self._without_prompt(_success(sending.result())) | {self._token: ""}
+            sending.result()
+            yield self._without_prompt("".join(told)) | {self._token: ""}
         except WouldReplace as refusal:  # The push is not over, so it keeps its token.
             button = gr.update(value=f"Replace those files in {refusal.loss.repo}", visible=True)
-            yield {self._status: _question(refusal), self._replace: button, self._asked: refusal.loss}
+            yield {self._status: "".join(told) + _question(refusal), self._replace: button, self._asked: refusal.loss}
         except Refused as refusal:  # Nor has it begun.
-            yield self._without_prompt(panels.notice(str(refusal), "error"))
+            yield self._without_prompt("".join(told) + panels.notice(str(refusal), "error"))
         except Failed as failure:
-            yield self._without_prompt(panels.notice(str(failure), "error")) | {self._token: ""}
+            yield self._without_prompt("".join(told) + panels.notice(str(failure), "error")) | {self._token: ""}
 
     def refresh(self, view: View, visitor: Visitor, record: Record | None) -> Updates:
         forgotten: Updates = {self._token: ""} if view.changed("token's owner", visitor.name) else {}
@@ -194,6 +216,7 @@ class PublishTab:
             self._base: gr.update(value="", visible=not provenance.base_model(record.original or record.source)),
             self._licence: gr.update(value="", visible=not provenance.licence_of(record).get("license")),
             self._private: push.is_restricted(record),
+            self._demo: gr.update(value=False, visible=any(v.backend in web.BACKENDS for v in record.variants)),
             self._status: "",
             self._replace: gr.update(visible=False),
         }

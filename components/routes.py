@@ -10,11 +10,12 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.routing import Route
 
 import assets
-from components import address, visitors
+from components import address, on_device, visitors
 from components.access import Access
 from pipelines.errors import Refused
 from pipelines.plan import options
-from pipelines.publish import push
+from pipelines.publish import provenance, push
+from pipelines.publish.destination import repo_name
 from pipelines.report import documents, panels, tables
 from pipelines.service import changed_replies, runs
 from pipelines.store.artifacts import variant_of
@@ -79,12 +80,28 @@ def all_routes(access: Access) -> list[Route]:
             headers={"Content-Disposition": f'attachment; filename="{record.id}.{form.strip()}"'},
         )
 
+    def export(request: Request) -> Response:
+        """What a push would send."""
+        visitor, query = access.gate.visitor(request), request.query_params
+        try:
+            record = access.judged(visitor, request.path_params["run"], address.judging_in(query))
+            record = provenance.stating(record, query.get("base"), query.get("licence"))
+            variants = [variant_of(record, name) for name in dict.fromkeys(query.get("variants", "").split(","))]
+            repo = repo_name(query.get("repo", ""))
+            files, name = push.contents(record, variants, repo), repo.rpartition("/")[2]
+        except Refused as refusal:
+            return PlainTextResponse(str(refusal), 404)
+        headers = {"Content-Disposition": f'attachment; filename="{name}.zip"'}
+        return StreamingResponse(push.as_zip(files, name), media_type="application/zip", headers=headers)
+
     endpoints: dict[str, Callable[[Request], Response | Awaitable[Response]]] = {
         "/sign-out": sign_out,
         "/logout": sign_out,  # Where a Space's button leads. Ours comes before Gradio's own.
         "/download/{run}/{file}": download,
+        "/export/{run}": export,
     }
     return [
         Route("/sign-in", sign_in, methods=["GET", "POST"]),
         *(Route(path, endpoint) for path, endpoint in endpoints.items()),
+        *on_device.routes(access),
     ]

@@ -10,6 +10,7 @@ import gradio as gr
 
 from components.access import Access
 from components.chat import Chat, Side
+from components.on_device import OnDevice
 from components.view import IN_ORDER, QUIET, Updates, View, empty, explained, html
 from pipelines.errors import Failed, Refused
 from pipelines.plan import options
@@ -72,8 +73,10 @@ class TryTab:
             with gr.Row():
                 self._stop = gr.Button("Stop", interactive=False, min_width=120)
                 clear = gr.Button("Clear", min_width=120)
+            self._on_device = OnDevice(view)
         drawn = [*self._panes, self._stop]
         self.outputs = [self._notice, self._body, *self._sides, self._typing, self._clip, *drawn]
+        self.outputs += self._on_device.outputs
 
         # The reply is an event of its own, which can't touch what is typed meanwhile.
         for asked in (
@@ -189,9 +192,10 @@ class TryTab:
                 "can talk to it here."
             )
             hidden = {self._notice: empty("Nothing to try yet", advice), self._body: gr.update(visible=False)}
-            return self._drawn(chat) | hidden
+            return self._drawn(chat) | self._on_device.refresh(view, None) | hidden
         speech = record.source.task == "speech"
-        return self._drawn(chat) | {
+        drawn = self._drawn(chat) | self._on_device.refresh(view, record)
+        return drawn | {
             self._notice: '<p class="op-reason">They answer in turn, so that neither slows the other down.</p>',
             self._body: gr.update(visible=True),
             self._sides[0]: gr.update(choices=names, value=chat.variants[0]),

@@ -101,11 +101,16 @@ def describe(ran_on: str) -> str:
     return f"{_processor()}, {_all_cores()} cores"
 
 
-def peak_memory_bytes() -> int:
-    """The most this process has had resident, mapped weights included."""
-    with suppress(OSError, StopIteration):  # getrusage would include the parent's peak from before exec.
-        lines = Path("/proc/self/status").read_text().splitlines()
+def peak_of(process: int | str) -> int | None:
+    """The most that a process has had resident, mapped weights included. Only Linux says."""
+    with suppress(OSError, StopIteration):
+        lines = Path(f"/proc/{process}/status").read_text().splitlines()
         return int(next(line for line in lines if line.startswith("VmHWM")).split()[1]) * 1024
+    return None
+
+
+def peak_memory_bytes() -> int:
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux, getrusage would include the parent's peak from before exec.
+    return peak_of("self") or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -266,6 +266,35 @@ class Inventory(BaseModel):
     files: dict[str, str]
 
 
+class KnownReply(BaseModel):
+    """A build's greedy reply, for an app's own integration test."""
+
+    question: str
+    prompt_tokens: list[int]
+    reply: str
+    reply_tokens: list[int]
+    firm_tokens: int  # This many of the first ones led by a margin that other hardware's rounding doesn't undo.
+
+
+class WebProbe(BaseModel):
+    """An input, and some of the logits that the native runtime gives for it, for any browser to compare with."""
+
+    prompt: list[int]
+    forced: list[int]  # Fed one at a time, after the prompt.
+    sound: list[int] | None = None  # For Whisper: one period of it, in 16-bit samples.
+    stride: int  # `logits` has one in this many of the vocabulary.
+    logits: list[list[float]]
+    limit: float  # On the logit error.
+
+
+class WebBuild(BaseModel):
+    """Marks a build that Transformers.js can load."""
+
+    needs_f16: bool  # WebGPU's shader-f16.
+    checked_on: str | None  # None if it is unchecked in a browser.
+    probe: WebProbe
+
+
 class Result(BaseModel):
     """The baseline, or one variant."""
 
@@ -293,6 +322,8 @@ class Result(BaseModel):
     reply: Turn | None = None  # To a prompt that every build is given.
     speech: Speech | None = None
     tasks: list[TaskScore] = []
+    known_reply: KnownReply | None = None
+    web: WebBuild | None = None
     verdict: Verdict | None = None
     notes: list[str] = []
 

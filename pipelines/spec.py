@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pipelines import durations
 from pipelines.errors import LIST_OPTIONS, Refused
 
-Backend = Literal["cpu", "cuda", "webgpu"]
+Backend = Literal["cpu", "cuda", "webgpu", "wasm"]
 Effort = Literal["quick", "standard", "thorough"]
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
 

@@ -16,6 +16,9 @@ os.environ.pop("HF_TOKEN", None)
 # Test processes run side by side, and threads that wait for each other on a busy machine are slow.
 os.environ.update(OMP_NUM_THREADS="1", OLIVE_PRESS_CORES="1", OPENBLAS_NUM_THREADS="1")
 sys.modules["torchao"] = None
+# A browser takes seconds to start, so only the tests in tests/web get one.
+os.environ.setdefault("REAL_CHROMIUM", os.environ.get("OLIVE_PRESS_CHROMIUM", ""))
+os.environ["OLIVE_PRESS_CHROMIUM"] = "none"
 
 from tests import stand_in  # noqa: E402
 

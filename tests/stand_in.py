@@ -51,6 +51,11 @@ class Repo:
         raise Reply(404, {"error": "Invalid rev id"}, X_Error_Code="RevisionNotFound")
 
 
+def key_of(asked):
+    """A Space may have the same name as a model."""
+    return f"{'spaces/' * (asked.get('type') == 'space')}{asked['organization']}/{asked['name']}"
+
+
 def sha(files):
     return hashlib.sha1(
         json.dumps({name: sha256(data) for name, data in files.items()}, sort_keys=True).encode()
@@ -112,7 +117,10 @@ class Handler(BaseHTTPRequestHandler):
                 raise Reply(401, {"error": "Invalid credentials"})
             for pattern, action in ROUTES.items():
                 if found := re.fullmatch(pattern, line):
-                    answer = action(self, *found.groups())
+                    parts = list(found.groups())
+                    if "/api/spaces/" in line:
+                        parts[0] = f"spaces/{parts[0]}"
+                    answer = action(self, *parts)
                     self.inject(line, after=True)
                     raise Reply(200, answer)
             raise Reply(404, {"error": "No such route"}, X_Error_Code="RepoNotFound")
@@ -143,7 +151,7 @@ class Handler(BaseHTTPRequestHandler):
                 raise Reply(fault[1], {"error": "A fault on request"}, Retry_After="0")
 
     def owns(self, name):
-        owner = name.split("/")[0]
+        owner = name.split("/")[-2]
         return self.user != "reader" and self.user in {owner, *ORGANISATIONS.get(owner, ())}
 
     def granted(self, *scopes):
@@ -179,19 +187,21 @@ class Handler(BaseHTTPRequestHandler):
 
     def create(self):
         asked = json.loads(self.body)
-        name, kind = f"{asked['organization']}/{asked['name']}", asked.get("type") or "model"
+        name, kind = key_of(asked), asked.get("type") or "model"
         self.may_write(name)
-        url = {"url": f"{self.hub.url}/{'spaces/' * (kind == 'space')}{name}"}
+        url = {"url": f"{self.hub.url}/{name}"}
         if name in self.hub.repos:
             raise Reply(409, url)
         private = asked.get("visibility") == "private" or bool(asked.get("private"))
         files = {".gitattributes": b"*.onnx filter=lfs\n"} | ({"README.md": b"# A Space\n"} if kind == "space" else {})
+        if asked.get("sdk") == "static":
+            files |= {"index.html": b"Welcome", "style.css": b""}
         self.hub.repos[name] = Repo(private=private, kind=kind, made_by_app=self.scopes is not None, commits=[files])
         return url
 
     def delete(self):
         asked = json.loads(self.body)
-        self.may_write(name := f"{asked['organization']}/{asked['name']}")
+        self.may_write(name := key_of(asked))
         self.readable(name)
         if not self.granted("manage-repos"):
             raise Reply(403, {"error": "Forbidden"})

@@ -62,9 +62,20 @@ def build_parser() -> ArgumentParser:
     push.add_argument("--repo", required=True, metavar="OWNER/NAME")
     push.add_argument("--private", action="store_true", default=None, help="the default if the source is gated")
     push.add_argument("--public", action="store_false", default=None, dest="private")
-    push.add_argument("--base-model", metavar="OWNER/NAME", help="for the card, if the source states none")
-    push.add_argument("--license", "--licence", metavar="ID", help="such as apache-2.0, if the source states none")
     push.add_argument("--pull-request", action="store_true", help="propose the files instead of committing them")
+    push.add_argument("--demo", action="store_true", help="also publish a web build's page as a static Space")
+    folder = _command(commands, "export", "publishing:export", "write what a push would send to a folder", run=True)
+    folder.add_argument("--variant", metavar="LIST", help="such as wasm-int8 (default: the recommended one)")
+    folder.add_argument("--output", required=True, metavar="FOLDER")
+    folder.add_argument("--repo", metavar="OWNER/NAME", help="the name that the card's examples load it by")
+    for carded in (push, folder):
+        carded.add_argument("--base-model", metavar="OWNER/NAME", help="for the card, if the source states none")
+        carded.add_argument(
+            "--license", "--licence", metavar="ID", help="such as apache-2.0, if the source states none"
+        )
+    chat = _command(commands, "chat", "chatting:chat", "talk to a build", run=True)
+    chat.add_argument("--variant", metavar="NAME", help="such as cpu-int4 (default: the recommended one)")
+    chat.add_argument("--tokens", type=int, default=512, metavar="N", help="the longest reply (default: 512)")
 
     recipes = _command(commands, "recipe", None, "Olive workflows, in and out").add_subparsers(
         metavar="ACTION", required=True
@@ -81,7 +92,7 @@ def build_parser() -> ArgumentParser:
     deploy = _command(commands, "deploy-space", "publishing:deploy_space", "create or update a Hugging Face Space")
     deploy.add_argument("repo", metavar="OWNER/NAME")
     deploy.add_argument("--private", action="store_true")
-    for writer in (push, export, deploy):
+    for writer in (push, folder, export, deploy):
         writer.add_argument("--replace", action="store_true", help="replace files that are there, without asking")
     return parser
 

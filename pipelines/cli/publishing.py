@@ -1,5 +1,6 @@
-"""`push`, `recipe export` and `deploy-space`."""
+"""`push`, `export`, `recipe export` and `deploy-space`."""
 
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -11,9 +12,11 @@ from huggingface_hub import get_token
 from pipelines.cli import say
 from pipelines.cli.viewing import find
 from pipelines.errors import Refused
-from pipelines.publish import commit, provenance, recipe_folder, space
+from pipelines.publish import commit, demo, provenance, recipe_folder, space
+from pipelines.publish import export as exporting
 from pipelines.publish import push as pushing
-from pipelines.publish.destination import Destination, WouldReplace
+from pipelines.publish.destination import Destination, WouldReplace, repo_name
+from pipelines.record import Record, Result
 from pipelines.store.artifacts import artifact_of, variant_of
 from pipelines.store.database import Store
 
@@ -39,16 +42,37 @@ def _asking_first(where: Destination, send: Callable[[Destination], commit.Outco
             return 0
 
 
-def push(arguments: Namespace) -> int:
+def _chosen(arguments: Namespace) -> tuple[Record, list[Result]]:
     record = provenance.stating(find(Store(), arguments.run), arguments.base_model, arguments.license)
     names = dict.fromkeys(arguments.variant.lower().split(",")) if arguments.variant else [None]
     variants = [variant_of(record, name) for name in names]
     for variant in variants:
         artifact_of(record, variant)
+    return record, variants
+
+
+def push(arguments: Namespace) -> int:
+    record, variants = _chosen(arguments)
     private = pushing.is_restricted(record) if arguments.private is None else arguments.private
     options = {"private": private, "pull_request": arguments.pull_request, "replace": arguments.replace}
     where = Destination.checked(arguments.repo, get_token(), **options)
-    return _asking_first(where, lambda where: pushing.push(record, variants, where, _report))
+    if arguments.demo:
+        demo.variant_for(variants, where)
+    _asking_first(where, lambda where: pushing.push(record, variants, where, _report))
+    return _asking_first(where, lambda where: demo.publish(record, variants, where, _report)) if arguments.demo else 0
+
+
+def export(arguments: Namespace) -> int:
+    record, variants = _chosen(arguments)
+    repo, folder = (
+        repo_name(arguments.repo or f"you/{pushing.default_name(record)}"),
+        Path(arguments.output).expanduser(),
+    )
+    exporting.write(record, variants, repo, folder, replace=arguments.replace)
+    if any(variant.web for variant in variants):
+        say(f"To run it in a browser, serve the folder: python -m http.server --directory {shlex.quote(str(folder))}")
+    print(folder)
+    return 0
 
 
 def export_recipe(arguments: Namespace) -> int:

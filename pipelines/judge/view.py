@@ -64,6 +64,8 @@ def _result(asked: Result, track: Track, known: Known, record: Record) -> Result
             stage.enter(fact.result, result, record)
     if measured := result.mmlu or result.cloze or result.examples or result.speech or result.drift or result.speed:
         result.ran_on = measured.ran_on
+        if result.web and result.speed and result.speed.ran_on != measured.ran_on:
+            result.ran_on += f"; timed in {result.speed.ran_on}"
     if problem := track.problem(known):
         result.status, result.error = "failed", problem
     elif track.is_over(known):

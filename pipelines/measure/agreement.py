@@ -7,7 +7,7 @@ from pipelines.runtime.decoder import Logits, log_softmax
 
 # By the narrowest number type involved. The error is the root mean square of the logits' difference
 # over their spread: 0 for the same model, 1.4 for an unrelated one. docs/figures.md has measured values.
-_FLOAT_ERROR = {"fp32": 1e-3, "fp16": 0.03, "bf16": 0.08}
+FLOAT_ERROR = {"fp32": 1e-3, "int16": 0.01, "fp16": 0.03, "bf16": 0.08}
 _QUANTIZED_CEILING = {8: (0.2, 0.1), 4: (0.75, 1.5)}  # Bits -> (error, KL).
 # Knowing nothing gives the vocabulary's size as the perplexity. A model that works is far below this power of it.
 _SANE_POWER = 0.7
@@ -35,7 +35,7 @@ def _unusable(name: str, reference: Logits, logits: Logits) -> Check | None:
 def parity(reference: Logits, logits: Logits, number_type: str, name: str = "matches the source") -> Check:
     if problem := _unusable(name, reference, logits):
         return problem
-    error, limit = relative_error(reference, logits), _FLOAT_ERROR[number_type]
+    error, limit = relative_error(reference, logits), FLOAT_ERROR[number_type]
     largest = float(np.abs(logits - reference).max())
     detail = f"logit error {error:.2g} (limit {limit:g}), largest difference {largest:.2g}, over {len(logits)} tokens"
     return Check(name=name, passed=error <= limit, detail=detail)

@@ -10,8 +10,9 @@ import onnx_ir as ir
 import onnxruntime_genai as og
 
 from pipelines.errors import Failed
-from pipelines.measure import agreement, inventory, spelling
-from pipelines.record import Check, Inventory
+from pipelines.measure import agreement, inventory, known_reply, spelling
+from pipelines.models import web
+from pipelines.record import Check, Inventory, KnownReply
 from pipelines.runtime import providers, segments, widen
 from pipelines.runtime.decoder import Logits
 from pipelines.runtime.genai import GenaiModel
@@ -22,6 +23,7 @@ EXPORT_CHECK = "export matches its checkpoint"
 _STEPS = 4
 _GENERATED = 12
 _SCORER_TOKENS = 48
+_SHORT_PROMPT = 31  # From 32 tokens, WebGPU's attention takes another kernel.
 _NUMBER_TYPES = {ir.DataType.FLOAT16: "fp16", ir.DataType.BFLOAT16: "bf16"}
 
 
@@ -81,22 +83,44 @@ def _tolerance(build: ModelFolder, model: GenaiModel) -> str:
     return number_type(build.folder) if model.stamp["ran_on"] == "cpu" else "bf16"
 
 
-def artifact(build: ModelFolder, reference: Path, *, has_source: bool) -> tuple[Inventory, str, list[Check]]:
-    """What it holds, what it ran on, and its checks."""
+def artifact(
+    build: ModelFolder, reference: Path, *, has_source: bool
+) -> tuple[Inventory, str, list[Check], KnownReply | None]:
+    """What it holds, what it ran on, its checks, and a reply of its."""
     probe, expected = saved_reference(reference)
     facts = inventory.describe(build.folder, probe["parameters"])
-    model = open_artifact(build, software=True)
+    model = open_artifact(build, software=False)
     ran_on, tolerance = model.stamp["ran_on"], _tolerance(build, model)
     checks = [load_check(model), stop_token_check(model, probe["stop_tokens"]), *_text_checks(model, probe)]
     if has_source:
         checks.append(against_source(facts, expected, model.logits(probe["tokens"], _STEPS), tolerance))
-    if ran_on != providers.choose(build.folder).ran_on:  # Scores are not taken on a software adapter.
-        model = open_artifact(build, software=False)
     tokens = probe["tokens"][:_SCORER_TOKENS]
-    shipped, tolerance = model.logits(tokens, _STEPS), _tolerance(build, model)
+    shipped = model.logits(tokens, _STEPS)
+    reply = known_reply.of(model, probe["prompt"])
     del model  # Two copies of a large model would not fit.
     checks.append(_scored_as_shipped(build, facts, tokens, shipped, tolerance))
-    return facts, ran_on, checks
+    if (adapter := providers.choose(build.folder, software=True)).software:
+        ran_on = adapter.ran_on
+        checks.append(_on_software_adapter(build, tokens, shipped))
+    return facts, ran_on, checks, reply
+
+
+def _on_software_adapter(build: ModelFolder, tokens: list[int], on_cpu: Logits) -> Check:
+    """At the CPU's own limit. Mesa's adapter gets a long prompt's attention wrong, whatever the model."""
+    model, name = open_artifact(build, software=True), "matches the CPU on the software WebGPU adapter"
+    # Only a web build is sure not to have its activations rounded on the CPU.
+    tolerance = number_type(build.folder) if web.settings(build.folder) else "fp16"
+    at_once = agreement.parity(on_cpu, model.logits(tokens, _STEPS), tolerance, name)
+    if at_once.passed:
+        return at_once
+    in_steps = agreement.parity(on_cpu, model.logits(tokens, len(tokens) - _SHORT_PROMPT), tolerance, name)
+    if not in_steps.passed:
+        return at_once
+    detail = (
+        f"The software WebGPU adapter has a fault of its own. Given {len(tokens) - _STEPS} tokens at once, it is "
+        f"wrong: {at_once.detail}. Given {_SHORT_PROMPT} and then one at a time, it is right: {in_steps.detail}."
+    )
+    return Check(name=name, passed=True, detail=detail, caution=True)
 
 
 def _scored_as_shipped(

@@ -12,7 +12,8 @@ from pipelines.record import Inventory, Layer
 from pipelines.runtime.package import Package
 
 _LOOKUPS = {"Gather", "GatherBlockQuantized"}
-_PRODUCTS = {"MatMul", "Gemm", "MatMulNBits", "MatMulBnb4"}
+_PRODUCTS = {"MatMul", "Gemm", "MatMulNBits", "MatMulBnb4", "MatMulIntegerToFloat"}
+_UNPACKING = {"Slice", "Add", "Mul", "Concat", "BitwiseAnd"}
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,9 @@ class Use:
     read_bytes: int
 
 
-def _constant(value: ir.Value | None) -> ir.Value | None:
-    while value is not None and (node := value.producer()) and node.op_type in {"Cast", "Reshape", "Transpose"}:
+def _constant(value: ir.Value | None, *, unpacked: bool = False) -> ir.Value | None:
+    through = {"Cast", "Reshape", "Transpose"} | (_UNPACKING if unpacked else set())
+    while value is not None and (node := value.producer()) and node.op_type in through:
         value = node.inputs[0]
     return value if value is not None and value.is_initializer() else None
 
@@ -34,12 +36,16 @@ def _use(part: str, node: ir.Node) -> Use | None:
     is_product = node.op_type in _PRODUCTS
     if not is_product and node.op_type not in _LOOKUPS:
         return None
-    main = _constant(node.inputs[1 if is_product else 0])
+    main = _constant(node.inputs[1 if is_product else 0], unpacked=node.op_type == "MatMulIntegerToFloat")
     tensor = main.const_value if main else None
     if main is None or tensor is None or "_cache" in str(main.name) or (len(tensor.shape) < 2 and not is_product):
         return None
     quantized = "block_size" in node.attributes
     bits = node.attributes.get_int("bits", 4) if quantized else tensor.dtype.bitwidth
+    block = node.attributes.get_int("block_size")
+    is_unpacked_at_load = str(main.name).endswith(".nibbles")
+    if is_unpacked_at_load:
+        bits, block = 4, 2 * tensor.shape.numpy()[1]
     weights = tensor.nbytes * 8 // bits
     if "K" in node.attributes:
         weights = node.attributes["K"].value * node.attributes["N"].value
@@ -48,11 +54,23 @@ def _use(part: str, node: ir.Node) -> Use | None:
     # Half-precision scales are widened as the model loads.
     widened = [t.size * 4 if (p := used.producer()) and p.op_type == "Cast" else t.nbytes for used, t in tensors]
     name = str(main.name)
-    for suffix in (".codes", ".qweight", "_Q4", "_Q8", "_Bnb4", "_t", ".weight", ".MatMul", ".MatMulNBits"):
+    for suffix in (
+        ".codes",
+        ".nibbles",
+        ".int",
+        ".qweight",
+        "_Q4",
+        "_Q8",
+        "_Bnb4",
+        "_t",
+        ".weight",
+        ".MatMul",
+        ".MatMulNBits",
+    ):
         name = name.removesuffix(suffix)
     identity = (tensor.location, tensor.offset) if isinstance(tensor, ir.ExternalTensor) else (part, main.name)
-    layer = Layer(name=name, weights=weights, bits=bits, block=node.attributes.get_int("block_size"))
-    return Use(layer, identity, part, is_product, sum(widened))
+    layer = Layer(name=name, weights=weights, bits=bits, block=block)
+    return Use(layer, identity, part, is_product, sum(widened) + (weights if is_unpacked_at_load else 0))
 
 
 def uses(folder: Path) -> list[Use]:

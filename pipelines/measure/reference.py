@@ -9,6 +9,7 @@ from pipelines.measure import spelling
 from pipelines.runtime.model_folder import ModelFolder
 
 PROBE_TOKENS = 256
+QUESTION = "What is the capital of France?"
 _PROBE = (
     "Olives are picked in late autumn, when the fruit turns from green to purple. They are washed, crushed into a "
     "paste and pressed within a day, because the oil loses its flavour if they wait. A mature tree gives about 20 "
@@ -29,7 +30,7 @@ def text(model: ModelFolder, output: Path) -> None:
     tokenizer, decoder = model.tokenizer(), model.decoder(lean=True)
     tokens = tokenizer.encode(_PROBE)[: min(PROBE_TOKENS, decoder.context_length - 1)]
     np.save(output / "logits.npy", decoder.logits(tokens, len(tokens)))
-    prompt = chat_tokens(tokenizer, [{"role": "user", "content": "What is the capital of France?"}])
+    prompt = chat_tokens(tokenizer, [{"role": "user", "content": QUESTION}])
     probe = {
         "tokens": tokens,
         "prompt": prompt,

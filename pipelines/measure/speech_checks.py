@@ -35,6 +35,7 @@ def reference(source: ModelFolder, output: Path) -> None:
         "prompt": model.prompt("en"),
         "tokens": (words * 8)[:128],
         "words": words,
+        "spelled": _WORDS,
         "stop_tokens": [model.end],
         "parameters": model.model.num_parameters() if isinstance(model, TorchTranscriber) else 0,
     }
@@ -58,7 +59,7 @@ def on_its_own(build: ModelFolder, reference: Path) -> list[Check]:
     return [agreement.finite(checks.saved_reference(reference)[1])]
 
 
-def artifact(build: ModelFolder, reference: Path, *, has_source: bool) -> tuple[Inventory, str, list[Check]]:
+def artifact(build: ModelFolder, reference: Path, *, has_source: bool) -> tuple[Inventory, str, list[Check], None]:
     probe, expected = checks.saved_reference(reference)
     facts = inventory.describe(build.folder, probe["parameters"])
     model, transcriber, logits = _open(build, reference, probe)
@@ -74,4 +75,4 @@ def artifact(build: ModelFolder, reference: Path, *, has_source: bool) -> tuple[
     ]
     if has_source:  # The runtime computes the spectrogram in its own way, so even fp32 agrees only as fp16 would.
         found.append(checks.against_source(facts, expected, logits, "fp16"))
-    return facts, model.stamp["ran_on"], found
+    return facts, model.stamp["ran_on"], found, None

@@ -84,17 +84,20 @@ def _timing(model: models.Generator, length: int, *, is_headline: bool) -> tuple
         and time.perf_counter() - started < _SETTLE_S
     ):
         samples.append(_once(model, prompt, brief=not is_headline))
+    return summary(length, samples, disturbed=neighbours.intruded()), samples
+
+
+def summary(length: int, samples: list[tuple[float, float]], *, disturbed: bool = False) -> Timing:
     prefill, decode = [length / first for first, _ in samples], [rate for _, rate in samples]
-    timing = Timing(
+    return Timing(
         prompt_tokens=length,
         time_to_first_token_s=median(first for first, _ in samples),
         prefill_tokens_per_s=median(prefill),
         prefill_range=(min(prefill), max(prefill)),
         decode_tokens_per_s=median(decode),
         decode_range=(min(decode), max(decode)),
-        noisy=_spread(samples) > _NOISY_SPREAD or neighbours.intruded(),
+        noisy=_spread(samples) > _NOISY_SPREAD or disturbed,
     )
-    return timing, samples
 
 
 def _device_memory_bytes() -> int | None:

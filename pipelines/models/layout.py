@@ -1,6 +1,7 @@
 """The files of an onnxruntime-genai folder, read without loading anything."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def backend_of(config: dict[str, Any]) -> str:
 
 
 def is_weights(path: Path) -> bool:
-    return path.suffix in {".onnx", ".data", ".onnx_data"}
+    return bool(re.fullmatch(r"\.(onnx|data|onnx_data(_\d+)?)", path.suffix))
 
 
 def weight_bytes(folder: Path) -> int:

@@ -11,7 +11,7 @@ import yaml
 from pipelines import hub
 from pipelines.data import files as reading
 from pipelines.errors import Refused
-from pipelines.models import adapters, checkpoints, diagnosis, families, headers, layout, vocabulary, weight_files
+from pipelines.models import adapters, checkpoints, diagnosis, families, headers, layout, vocabulary, web, weight_files
 from pipelines.models.diagnosis import AlreadyQuantized, Draft
 from pipelines.models.headers import Weights
 from pipelines.models.locate import HUB_ID, Place, locate, on_hub
@@ -247,6 +247,9 @@ def _onnx(place: Place) -> dict[str, Any]:
     if "config.json" in place.files:
         config = reading.read_settings(place.fetch("config.json"))
     folders = {str(Path(name).parent) for name in graphs.values()}
+    if web.SETTINGS in config:
+        folders.add(web.GRAPHS)
+        backend = "wasm" if backend == "cpu" else backend
     weights = {
         n: size for n, size in place.files.items() if layout.is_weights(Path(n)) and str(Path(n).parent) in folders
     }
@@ -275,7 +278,10 @@ def _onnx_precision(place: Place, graph: str) -> tuple[str, int]:
         model = onnx.load(place.fetch(graph), load_external_data=False)
     except DecodeError:
         raise Refused(f"{graph} in {place.name} is cut short or damaged; copy or download it again.") from None
-    if any(node.op_type in {"MatMulNBits", "MatMulBnb4", "DequantizeLinear"} for node in model.graph.node):
+    if any(
+        node.op_type in {"MatMulNBits", "MatMulBnb4", "MatMulIntegerToFloat", "DequantizeLinear"}
+        for node in model.graph.node
+    ):
         return "quantized", 6
     types = (value.type.tensor_type.elem_type for value in model.graph.input)
     precision = next((_NUMBER_TYPES[kind] for kind in types if kind in _NUMBER_TYPES), "fp32")

@@ -12,6 +12,8 @@ PASSES = {
     "PressCalibratedQuantization": "calibrated_quantization",
     "PressSelectiveMixedPrecision": "stock_calibration",
     "PressGptq": "stock_calibration",
+    "PressIntegerMatMuls": "integer_matmuls",
+    "PressWebLayout": "web_layout",
 }
 EXPORTERS = ("PressModelBuilder", "PressMobiusBuilder")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pipelines.errors import Refused
 from pipelines.models import shapes
-from pipelines.plan import presets
+from pipelines.plan import presets, web_builds
 from pipelines.plan.methods import Calibrated, Export, Method, Request, float_of
 from pipelines.record import Source
 from pipelines.spec import AS_IS, DEFAULT_PRECISIONS, FIT, RunSpec
@@ -35,6 +35,9 @@ def _objection(spec: RunSpec, source: Source, candidate: Candidate) -> str | Non
             f"{source.name} is {source.precision} and can't become {candidate.precision}; "
             "leave --precision and --fit empty to measure it as it is"
         )
+    fit_bytes = spec.fit if candidate.precision == FIT else None
+    if candidate.backend == "wasm" and (reason := web_builds.objection(source, candidate.precision, fit_bytes)):
+        return reason
     return candidate.method.objection(Request(spec, source, candidate.backend))
 
 
@@ -67,14 +70,14 @@ def expand(spec: RunSpec, source: Source) -> tuple[list[Candidate], list[str]]:
     reasons = {candidate: _objection(spec, source, candidate) for candidate in pairs}
     valid, notes = [candidate for candidate in pairs if not reasons[candidate]], []
     for candidate, reason in reasons.items():
-        if candidate.backend not in {c.backend for c in valid} or candidate.precision not in {
-            c.precision for c in valid
-        }:
+        was_named = bool(spec.precision) or candidate.precision == FIT
+        has_no_backend = was_named and candidate.precision not in {c.precision for c in valid}
+        if has_no_backend or candidate.backend not in {c.backend for c in valid}:
             raise Refused(f"{_given_the_rest(str(reason), candidate, source, valid)}.")
         if reason:
             notes.append(f"Left out {candidate.name}: {reason.partition(';')[0]}.")
     if spec.fit:
-        smallest = shapes.smallest_bytes(source, 4 if "cpu" in backends else 2)
+        smallest = shapes.smallest_bytes(source, 4 if "fp32" in map(float_of, backends) else 2)
         if smallest and spec.fit < smallest:
             raise Refused(f"{source.name} can't be that small; the smallest size is {-(-smallest // 10**5) / 10}MB.")
-    return valid, notes
+    return valid, notes + web_builds.note(source, {candidate.backend for candidate in valid})

@@ -8,12 +8,18 @@ from typing import Any
 from pipelines.errors import Refused
 from pipelines.models import families, shapes
 from pipelines.passes import EXPORTERS
-from pipelines.plan import methods, recipes
+from pipelines.plan import methods, recipes, web_builds
 from pipelines.plan.candidates import Candidate
 from pipelines.record import Source
 from pipelines.spec import IMPORTED, RunSpec
 
-_OURS = ("PressBlockQuantization", "PressCalibratedQuantization", "PressSelectiveMixedPrecision", "PressGptq")
+_OURS: tuple[str, ...] = (
+    "PressBlockQuantization",
+    "PressCalibratedQuantization",
+    "PressSelectiveMixedPrecision",
+    "PressGptq",
+)
+_OURS += (web_builds.INTEGERS, web_builds.LAYOUT)
 _STOCK = ("Rtn", "GraphSurgeries", "OnnxKQuantQuantization", "OnnxBnb4Quantization", "OnnxBlockWiseRtnQuantization")
 _RUN_AS = {name.lower(): name for name in (*_OURS, *_STOCK, *EXPORTERS)} | {
     name.lower(): f"Press{name}" for name in ("ModelBuilder", "MobiusBuilder", "SelectiveMixedPrecision", "Gptq")
@@ -117,6 +123,8 @@ def adapt(spec: RunSpec, source: Source) -> tuple[list[Candidate], list[str]]:
     if sum(step["type"] in EXPORTERS for step in passes.values()) != 1:
         raise Refused("The workflow's passes must export the model once; add one ModelBuilder or MobiusBuilder pass.")
     backend = _backend(spec.workflow)
+    if backend == "cpu" and any(step["type"] == web_builds.LAYOUT for step in passes.values()):
+        backend = "wasm"  # Olive knows it as the CPU.
     if spec.backend not in {(), (backend,)}:
         raise Refused(f"The workflow targets {backend}; leave out --backend, or change its execution provider.")
     return [Candidate(backend, IMPORTED, methods.Imported(passes))], list(dict.fromkeys(notes))

@@ -17,7 +17,7 @@ _FIT_FACTOR = 3  # Fitting a size has more to decide, and takes this much more t
 
 
 def float_of(backend: str) -> str:
-    return "fp32" if backend == "cpu" else "fp16"
+    return "fp32" if backend in {"cpu", "wasm"} else "fp16"
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,11 @@ class Blocks(Method):
     grid: Literal["kquant", "rtn", "nf4"]
     bits: int
     block_size: int = 32
+    number_type: str | None = None  # That it computes in, if not the backend's own.
 
     def passes(self, request: Request) -> Passes:
         step = {"type": "PressBlockQuantization", "method": self.grid, "bits": self.bits, "block_size": self.block_size}
-        return request.export() | {"quantize": step}
+        return request.export(self.number_type) | {"quantize": step}
 
     def stock_passes(self, request: Request) -> Passes:
         if self.grid == "rtn":
@@ -93,7 +94,7 @@ class Blocks(Method):
         step["save_as_external_data"] = True
         if request.source.task == "speech" and request.backend == "cpu":
             step["accuracy_level"] = 4  # As published.
-        return request.export() | {"quantize": step}
+        return request.export(self.number_type) | {"quantize": step}
 
     def objection(self, request: Request) -> str | None:
         return _against_stock_checkpoint(request, "int4-rtn") if self.grid == "rtn" else None

@@ -21,6 +21,10 @@ def _wrong_float(name: str, *backends: str) -> dict[str, str]:
     return {b: f"{name} is not built for {b}, whose full precision is {float_of(b)}; choose that" for b in backends}
 
 
+def _only_webgpu(name: str) -> dict[str, str]:
+    return dict.fromkeys(("cpu", "cuda", "wasm"), f"{name}-f32 is only built for webgpu; choose {name}")
+
+
 PRESETS = {
     "fp32": Preset(
         Export("fp32"),
@@ -31,14 +35,19 @@ PRESETS = {
         speech=True,
     ),
     "fp16": Preset(
-        Export("fp16"), "Export only: a GPU's full precision", 16, "#56B4E9", _wrong_float("fp16", "cpu"), speech=True
+        Export("fp16"),
+        "Export only: a GPU's full precision",
+        16,
+        "#56B4E9",
+        _wrong_float("fp16", "cpu", "wasm"),
+        speech=True,
     ),
     "bf16": Preset(
         Export("bf16"),
         "Export only, in bfloat16",
         16,
         "#6F63C9",
-        {b: f"bf16 has no {b} kernels; choose {float_of(b)}, or the cuda backend" for b in ("cpu", "webgpu")},
+        {b: f"bf16 has no {b} kernels; choose {float_of(b)}, or the cuda backend" for b in ("cpu", "webgpu", "wasm")},
     ),
     "int8": Preset(Blocks("kquant", 8), "8-bit k-quant in blocks of 32", 8.8, "#0072B2", speech=True),
     "int4": Preset(
@@ -53,8 +62,23 @@ PRESETS = {
         "4-bit NormalFloat in blocks of 64",
         4.3,
         "#CC79A7",
-        {"webgpu": "nf4 has no webgpu kernel; choose q4_k_m or int4"},
+        {b: f"nf4 has no {b} kernel; choose q4_k_m or int4" for b in ("webgpu", "wasm")},
         decode_factor=10,
+    ),
+    "int8-f32": Preset(
+        Blocks("kquant", 8, number_type="fp32"),
+        "int8 that computes in float32, for GPUs and browsers without shader-f16",
+        8.8,
+        "#44AA99",
+        _only_webgpu("int8"),
+        speech=True,
+    ),
+    "q4_k_m-f32": Preset(
+        Blocks("kquant", 4, number_type="fp32"),
+        "q4_k_m that computes in float32, for GPUs and browsers without shader-f16",
+        4.65,
+        "#CC6677",
+        _only_webgpu("q4_k_m"),
     ),
 }
 # These come about by other options than --precision.

@@ -5,13 +5,14 @@ from typing import Any
 
 from pipelines.models import families, shapes
 from pipelines.passes import EXPORTERS
-from pipelines.plan import presets
+from pipelines.plan import presets, web_builds
 from pipelines.plan.methods import Passes, float_of
 from pipelines.plan.recipes import PROVIDERS
 from pipelines.record import Record, Result, Source
 from pipelines.spec import FIT
 from pipelines.stages import measures
 from pipelines.stages.base import ModelStage, Stage
+from pipelines.stages.browser import CheckInBrowser
 from pipelines.stages.build import Build
 from pipelines.stages.checks import CheckArtifact, CheckExport, CheckOnItsOwn, Probe
 from pipelines.stages.costs import Weights, table_size
@@ -190,7 +191,7 @@ class _Planner:
             before, after = dict(passes[:cut]), dict(passes[cut + 1 :])
             model, proof = self._from_pytorch(result, before, passes[cut][1])
         if after:
-            label = f"{'Finish' if before else 'Quantize'} {result.name}"
+            label = f"{'Finish' if before or result.precision in _FLOATS else 'Quantize'} {result.name}"
             model = self._build(label, result, model, after, self._weights(result.precision), proof)
         elif isinstance(proof, CheckExport) and (proof.model, proof.probe) == (model, self.probe):
             proof = None  # The artifact's own check makes the same comparison.
@@ -203,4 +204,7 @@ class _Planner:
             most_bytes=self.spec.fit if result.precision == FIT else None,
         )
         subject = Subject(self.record, result.name, model, check.place, self.baseline)
-        return Track(model, [proof, check] if proof else [check], measures.stages_for(subject))
+        checks: list[Stage[Any]] = [proof, check] if proof else [check]
+        if web_builds.is_laid_out(result, self.record.source):
+            checks.append(CheckInBrowser.after(check, result.name, self.record))
+        return Track(model, checks, measures.stages_for(subject))

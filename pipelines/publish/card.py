@@ -9,7 +9,7 @@ import yaml
 from pipelines.judge import verdicts
 from pipelines.plan import presets
 from pipelines.publish import provenance, snippets
-from pipelines.record import Record, Result
+from pipelines.record import KnownReply, Record, Result
 from pipelines.report import own_scores, sentences, tables, templates
 
 PLOT = "olive-press.svg"
@@ -68,7 +68,7 @@ def metadata(record: Record, repo: str, variants: Sequence[Result]) -> dict[str,
     for variant in variants:
         tags += [variant.backend, variant.precision]
     fields |= {
-        "library_name": "onnxruntime-genai",
+        "library_name": "transformers.js" if len(variants) == 1 and variants[0].web else "onnxruntime-genai",
         "pipeline_tag": "automatic-speech-recognition" if origin.task == "speech" else "text-generation",
         "tags": list(dict.fromkeys(tags)),
     }
@@ -78,14 +78,14 @@ def metadata(record: Record, repo: str, variants: Sequence[Result]) -> dict[str,
     return fields
 
 
-def _kind(record: Record, variant: Result) -> str:
-    if record.source.task == "speech":
-        return "english-speech" if record.source.config.get("vocab_size") == 51864 else "speech"
-    return "chat" if "chat_template.jinja" in variant.files else "text"
+def _as_json(reply: KnownReply) -> str:
+    """A line for each key: indenting would give every token one."""
+    lines = [f"  {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in reply]
+    return "{\n" + ",\n".join(lines) + "\n}"
 
 
 def body(record: Record, repo: str, variants: Sequence[Result], *, with_plot: bool = True) -> str:
-    first, rows = variants[0], shown(record, variants)
+    rows = shown(record, variants)
     in_folders = len(variants) > 1
     about_others = tuple(f"{variant.name}: " for variant in record.variants if variant not in variants)
     cautions = [line for line in sentences.cautions(record) if not line.startswith(about_others)]
@@ -100,8 +100,8 @@ def body(record: Record, repo: str, variants: Sequence[Result], *, with_plot: bo
         summary=tables.summary(rows),
         plot=PLOT if with_plot else None,
         notes=cautions + sentences.protocol(record),
-        install=f"pip install huggingface_hub {snippets.PACKAGES[first.backend]}",
-        usage=snippets.usage(repo, first.name if in_folders else "", first.backend, _kind(record, first)),
+        examples=snippets.examples(record, repo, variants),
+        replies=[(variant, _as_json(variant.known_reply)) for variant in variants if variant.known_reply],
         checks=tables.checks(rows),
         recipes=[json.dumps(recipe, indent=2) for recipe in recipes],
         versions=sentences.versions(record),

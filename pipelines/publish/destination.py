@@ -58,6 +58,7 @@ class Destination:
     replace: bool = False  # Whatever is there.
     agreed: Loss | None = None
     repo_type: str = "model"
+    sdk: str = "gradio"  # Of a Space.
 
     @classmethod
     def checked(cls, repo: str, token: str | None, **options: Any) -> "Destination":

@@ -5,14 +5,14 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from pipelines.errors import Refused
-from pipelines.publish import card, card_plot, commit
+from pipelines.publish import card, card_plot, commit, web_page
 from pipelines.publish.destination import Destination
 from pipelines.publish.remote import Remote, Tree
 from pipelines.record import Record, Result
@@ -42,7 +42,7 @@ def default_name(record: Record) -> str:
     return "-".join([*re.findall(r"[A-Za-z0-9]+(?:[._][A-Za-z0-9]+)*", record.source.name.rpartition("/")[2]), "onnx"])
 
 
-def _prefix(variant: str, count: int) -> str:
+def prefix_of(variant: str, count: int) -> str:
     """One variant lies at the root; several each get a self-contained folder."""
     return f"{variant}/" if count > 1 else ""
 
@@ -57,13 +57,15 @@ def _places(name: str, prefix: str) -> set[str]:
 def contents(record: Record, variants: Sequence[Result], repo: str) -> dict[str, Path | bytes]:
     files: dict[str, Path | bytes] = {}
     for variant in variants:
-        prefix = _prefix(variant.name, len(variants))
+        prefix = prefix_of(variant.name, len(variants))
         for name, path in checked_files(record, variant).items():
             files |= dict.fromkeys(_places(name, prefix), path)
         title = repo.rpartition("/")[2]
         if prefix:
             title += f"-{variant.name}"
         files[prefix + _FOUNDRY] = json.dumps({"Name": title}).encode()
+        if variant.web:
+            files[prefix + web_page.FILE] = web_page.html(record, variant).encode()
     evidence = examples.portable(record)
     evidence.steps, evidence.picks, evidence.error, evidence.recommendation = [], [], None, None
     evidence.variants = [
@@ -87,18 +89,21 @@ class _Evidence(BaseModel):
     variants: list[Result]
 
 
-def _pushed_before(remote: Remote, tree: Tree) -> set[str]:
-    if EVIDENCE not in tree.files:
-        return set()
+def files_of(evidence: bytes) -> set[str]:
+    """The files that came with a pushed or exported record."""
     try:
-        variants = _Evidence.model_validate_json(remote.read(EVIDENCE, tree.revision)).variants
+        variants = _Evidence.model_validate_json(evidence).variants
     except ValidationError:  # Someone else's file of that name, which makes nothing ours.
         return set()
     names = set[str]()
     for variant in variants:
-        for name in (*variant.files, _FOUNDRY):
-            names |= _places(name, _prefix(variant.name, len(variants)))
+        for name in (*variant.files, _FOUNDRY, *([web_page.FILE] if variant.web else [])):
+            names |= _places(name, prefix_of(variant.name, len(variants)))
     return names
+
+
+def _pushed_before(remote: Remote, tree: Tree) -> set[str]:
+    return files_of(remote.read(EVIDENCE, tree.revision)) if EVIDENCE in tree.files else set()
 
 
 def push(record: Record, variants: Sequence[Result], where: Destination, report: commit.Report) -> commit.Outcome:
@@ -122,20 +127,20 @@ class _Pipe(io.RawIOBase):
 
 
 def zipped(record: Record, variant: Result) -> Iterator[bytes]:
-    """An artifact as a zip, a megabyte at a time. Weights hardly compress, so they are stored."""
-    files = checked_files(record, variant)
+    return as_zip(checked_files(record, variant), variant.name)
 
-    def blocks() -> Iterator[bytes]:
-        pipe = _Pipe()
-        with zipfile.ZipFile(pipe, "w") as archive:
-            for name, path in files.items():
-                with (
-                    path.open("rb") as source,
-                    archive.open(zipfile.ZipInfo.from_file(path, f"{variant.name}/{name}"), "w") as target,
-                ):
-                    while block := source.read(1 << 20):
-                        target.write(block)
-                        yield pipe.drain()
-        yield pipe.drain()
 
-    return blocks()
+def as_zip(files: Mapping[str, Path | bytes], folder: str) -> Iterator[bytes]:
+    """A megabyte at a time. Weights hardly compress, so they are stored."""
+    pipe = _Pipe()
+    with zipfile.ZipFile(pipe, "w") as archive:
+        for name, content in files.items():
+            if isinstance(content, bytes):
+                archive.writestr(f"{folder}/{name}", content)
+                continue
+            entry = zipfile.ZipInfo.from_file(content, f"{folder}/{name}")
+            with content.open("rb") as source, archive.open(entry, "w") as target:
+                while block := source.read(1 << 20):
+                    target.write(block)
+                    yield pipe.drain()
+    yield pipe.drain()

@@ -16,7 +16,7 @@ from pipelines.publish import faults
 from pipelines.publish.destination import Destination
 from pipelines.publish.faults import retrying
 
-_STARTER_FILES = {".gitattributes", "README.md"}  # The Hub puts these into a new repository.
+_STARTER_FILES = {".gitattributes", "README.md", "index.html", "style.css"}  # The Hub puts some into a new repository.
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Remote:
         return {each.url: str(each.git_reference) for each in found if each.title == title}
 
     def create(self) -> None:
-        sdk: Any = {"space_sdk": "gradio"} if self._where.repo_type == "space" else {}
+        sdk: Any = {"space_sdk": self._where.sdk} if self._where.repo_type == "space" else {}
         retrying(lambda: self._api.create_repo(**self._repo, private=self._where.private, exist_ok=True, **sdk))
 
     def delete(self) -> None:

@@ -1,70 +1,60 @@
-"""The usage code in a model card. The tests run it, as the card has it."""
+"""The usage code in a model card. The tests run the Python and the JavaScript, as the card has them."""
 
 import json
+from collections.abc import Sequence
+from typing import NamedTuple
 
-_LOAD = """\
-import onnxruntime_genai as og
-from huggingface_hub import snapshot_download
+from pipelines import javascript
+from pipelines.record import Record, Result
+from pipelines.report import templates
 
-# onnxruntime does not follow the cache's links, so download into a real folder.
-folder = snapshot_download({repo}, local_dir="model"{patterns}){subfolder}
-"""
-_WEBGPU = """\
-import onnxruntime_ep_webgpu as webgpu
-
-og.register_execution_provider_library("WebGpuExecutionProvider", webgpu.get_library_path())
-"""
-_CUDA = """\
-import onnxruntime
-
-onnxruntime.preload_dlls()  # The CUDA libraries come as wheels, which the loader doesn't search.
-"""
-_TEXT = """\
-model = og.Model(folder)
-tokenizer = og.Tokenizer(model)
-{prompt}
-tokens = tokenizer.encode(prompt)
-
-options = og.GeneratorParams(model)
-options.set_search_options(max_length=len(tokens) + 64, do_sample=False)
-generator = og.Generator(model, options)
-generator.append_tokens(tokens)
-while not generator.is_done():
-    generator.generate_next_token()
-reply = generator.get_sequence(0)[len(tokens) :]
-print(tokenizer.decode(reply) if len(reply) else "")  # Decoding no tokens crashes the runtime.
-"""
-_CHAT = """\
-messages = '[{"role": "user", "content": "What is olive oil made from?"}]'
-prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True)"""
-_SPEECH = """\
-model = og.Model(folder)
-processor = model.create_multimodal_processor()
-prompt = "<|startoftranscript|>{task}<|notimestamps|>"
-
-options = og.GeneratorParams(model)
-options.set_search_options(max_length=448, do_sample=False, num_beams=1)
-generator = og.Generator(model, options)
-generator.set_inputs(processor([prompt], audios=og.Audios.open("speech.wav")))  # Up to 30 seconds.
-while not generator.is_done():
-    generator.generate_next_token()
-print(processor.decode(generator.get_sequence(0)))
-"""
-PACKAGES = {
-    "cpu": "onnxruntime-genai",
+_PIP = {
     "cuda": 'onnxruntime-genai-cuda "onnxruntime-gpu[cuda,cudnn]"',
     "webgpu": "onnxruntime-genai onnxruntime-ep-webgpu",
 }
+_NUGET = {"cpu": "Microsoft.ML.OnnxRuntimeGenAI", "cuda": "Microsoft.ML.OnnxRuntimeGenAI.Cuda"}
+_QUESTIONS = ["What is olive oil made from?", "How is it pressed?"]
+_ENGLISH_ONLY_VOCABULARY = 51864
 
 
-def usage(repo: str, subfolder: str, backend: str, kind: str) -> str:
-    """`kind` is chat, text, speech or english-speech."""
-    code = _LOAD.format(
-        repo=json.dumps(repo),
-        patterns=f", allow_patterns={json.dumps(subfolder + '/*')}" if subfolder else "",
-        subfolder=f" + {json.dumps('/' + subfolder)}" if subfolder else "",
+class Example(NamedTuple):
+    title: str
+    variant: Result
+    install: str | None
+    language: str
+    code: str
+
+
+def _code(language: str, record: Record, repo: str, variant: Result, subfolder: str) -> str:
+    """A repository's name and a language's code were validated, and hold nothing that could end a string."""
+    kind = "chat" if "chat_template.jinja" in variant.files else "text"
+    spoken = None if record.source.config.get("vocab_size") == _ENGLISH_ONLY_VOCABULARY else record.spec.language
+    return templates.render(
+        f"usage/{language}",
+        kind="speech" if record.source.task == "speech" else kind,
+        repo=repo,
+        subfolder=subfolder,
+        backend=variant.backend,
+        script=javascript.TRANSFORMERS.url(javascript.TRANSFORMERS.files[0]),
+        questions=json.dumps(_QUESTIONS),
+        opening="Olive oil is made from",
+        tokens=128,
+        language=spoken,
+        speech_prompt=f"<|startoftranscript|>{f'<|{spoken}|><|transcribe|>' if spoken else ''}<|notimestamps|>",
     )
-    code += {"webgpu": _WEBGPU, "cuda": _CUDA}.get(backend, "")
-    if kind.endswith("speech"):
-        return code + _SPEECH.format(task="<|en|><|transcribe|>" if kind == "speech" else "")
-    return code + _TEXT.format(prompt=_CHAT if kind == "chat" else 'prompt = "Olive oil is made from"')
+
+
+def examples(record: Record, repo: str, variants: Sequence[Result]) -> list[Example]:
+    """Each language, for the first variant that it can run."""
+
+    def example(title: str, language: str, variant: Result, install: str | None) -> Example:
+        subfolder = variant.name if len(variants) > 1 else ""
+        return Example(title, variant, install, language, _code(language, record, repo, variant, subfolder))
+
+    found = [example("JavaScript", "js", variant, None) for variant in variants if variant.web][:1]
+    packages = _PIP.get(variants[0].backend, "onnxruntime-genai")
+    found.append(example("Python", "python", variants[0], f"pip install huggingface_hub {packages}"))
+    if native := next((variant for variant in variants if variant.backend in _NUGET), None):
+        install = f"hf download {repo} --local-dir model\ndotnet add package {_NUGET[native.backend]}"
+        found.append(example("C#", "csharp", native, install))
+    return found

@@ -16,7 +16,7 @@ from pipelines.report import format, own_scores, tables
 from pipelines.report.tables import Entry
 
 _BASELINE, _INK, _GRID = "#8A8F98", "#7A808A", "rgba(128,128,128,0.2)"
-_SYMBOLS = {"cpu": "circle", "cuda": "square", "webgpu": "triangle-up", "pytorch": "diamond"}
+_SYMBOLS = {"cpu": "circle", "cuda": "square", "webgpu": "triangle-up", "wasm": "triangle-down", "pytorch": "diamond"}
 # Several runs have the same precisions, so then a colour stands for a run, and a shape or pattern for its build.
 _RUN_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
 _BUILD_SYMBOLS = ("diamond", "circle", "square", "triangle-up", "cross", "triangle-down", "x", "star")

@@ -33,10 +33,11 @@ def _environment(**escaping: Any) -> Environment:
 
 _HTML = _environment(autoescape=True)
 _MARKDOWN = _environment(finalize=_as_markdown)
+_CODE = _environment()
 _MARKDOWN.filters["fenced"] = _fenced
 
 
 def render(name: str, /, **values: Any) -> str:
-    """`name` is the template's without `.jinja`, such as card.md or table.html."""
-    environment = _MARKDOWN if name.endswith(".md") else _HTML
+    """`name` is the template's without `.jinja`, such as card.md or table.html. Those in usage/ escape nothing."""
+    environment = _CODE if name.startswith("usage/") else _MARKDOWN if name.endswith(".md") else _HTML
     return environment.get_template(f"{name}.jinja").render(values)

@@ -16,8 +16,8 @@ from pipelines.errors import Failed
 from pipelines.models import layout
 
 _DATA_FILE = "model.onnx.data"
-_INLINE_BYTES = 512  # Shape inference can't see into external data, so shapes and axes stay in the graph.
-_ALIGNMENT = 64
+INLINE_BYTES = 512  # Shape inference can't see into external data, so shapes and axes stay in the graph.
+ALIGNMENT = 64
 
 
 def read(value: ir.Value) -> NDArray[Any]:
@@ -54,12 +54,12 @@ class WeightFile:
         data = tensor.tobytes()
         if isinstance(tensor, ir.ExternalTensor):
             tensor.release()
-        if len(data) < _INLINE_BYTES:
+        if len(data) < INLINE_BYTES:
             return ir.tensor(np.array(tensor.numpy()), dtype=tensor.dtype, name=tensor.name)
         digest = hashlib.sha256(data).digest()
         if digest not in self._offsets:
             with (self.folder / _DATA_FILE).open("ab") as file:
-                file.write(bytes(-file.tell() % _ALIGNMENT))
+                file.write(bytes(-file.tell() % ALIGNMENT))
                 self._offsets[digest] = file.tell()
                 file.write(data)
         return ir.ExternalTensor(

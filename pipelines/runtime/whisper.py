@@ -16,7 +16,7 @@ from pipelines.runtime.decoder import Logits, is_onnx
 from pipelines.runtime.genai import GenaiModel
 
 Step = Callable[[int], Logits]
-_MOST_TOKENS = 224  # Half of Whisper's context, as in OpenAI's decoder.
+MOST_TOKENS = 224  # Half of Whisper's context, as in OpenAI's decoder.
 
 
 class Transcriber(ABC):
@@ -45,7 +45,7 @@ class Transcriber(ABC):
         logits, step = self.start(clip, self.prompt(language))
         tokens: list[int] = []
         # Everything above the end token is a language, a task or a timestamp.
-        while len(tokens) < _MOST_TOKENS and (token := int(logits[: self.end + 1].argmax())) != self.end:
+        while len(tokens) < MOST_TOKENS and (token := int(logits[: self.end + 1].argmax())) != self.end:
             tokens.append(token)
             logits = step(token)
         return str(self.tokenizer.decode(tokens))

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from typing import Any, NamedTuple
 
-from pipelines import machine
+from pipelines import chromium, javascript, machine
 from pipelines.engine.warm import child_environment
 from pipelines.errors import Failed
 
@@ -75,6 +75,25 @@ def torch_gpu_problem() -> str | None:
     return (done.stderr.strip().splitlines() or [f"it crashed with status {done.returncode}"])[-1].rstrip(".")
 
 
+def browser(*, fetch: bool = True) -> dict[str, str]:
+    """The `name` of the browser that checks web builds, or the `problem` that leaves them unchecked."""
+    try:
+        name = chromium.name()
+        if fetch:
+            javascript.files()
+    except Failed as error:
+        return {"problem": str(error)}
+    return {"name": name}
+
+
+def _in_wasm() -> Ability:
+    found = browser(fetch=False)
+    if "name" in found:
+        return Ability("wasm", "yes", f"checked in {found['name']}, scored on the CPU", "yes", "")
+    advice = f"No wasm or webgpu build can be checked in a browser. {found['problem']}"
+    return Ability("wasm", "yes", "checked and scored on the CPU, not in a browser", "no", advice)
+
+
 def gpu_advice() -> str | None:
     if not machine.gpus():
         return None
@@ -95,4 +114,4 @@ def abilities() -> list[Ability]:
         else:
             runs = "checked on a software adapter, scored on the CPU" if provider else "checked and scored on the CPU"
             found.append(Ability(backend, "yes", runs, "no", _advice(backend)))
-    return found
+    return [*found, _in_wasm()]

@@ -65,6 +65,11 @@ class Playground:
     def loaded(self) -> int:
         return len(self._sessions)
 
+    def close(self) -> None:
+        with self._busy:
+            while self._sessions:
+                self._sessions.popitem()[1].close()
+
     def _release_idle(self) -> None:
         while True:
             time.sleep(min(1.0, self._idle_s))

@@ -14,7 +14,7 @@ from pipelines.data.questions import Question, QuestionSet
 from pipelines.engine.executors import Executor, LocalExecutor
 from pipelines.engine.supervisor import Supervisor
 from pipelines.errors import Failed, Refused
-from pipelines.plan import gpu_use, request
+from pipelines.plan import gpu_use, request, web_builds
 from pipelines.plan.request import Prepared
 from pipelines.record import ACTIVE, Data, Record, now
 from pipelines.service import budgeting, doctor, earlier_builds, sizing, task_names
@@ -125,6 +125,8 @@ def _hardware(record: Record) -> dict[str, Any]:
     if backends:
         with suppress(Failed):  # The stages will meet the same error, and report it.
             hardware["providers"] = {name: found for name, found in doctor.providers().items() if name in backends}
+    if any(web_builds.is_laid_out(variant, record.source) for variant in record.variants):
+        hardware["browser"] = doctor.browser()
     if machine.gpus() and not record.spec.address:
         memory = min(gpu["memory_bytes"] or machine.memory_bytes() for gpu in machine.gpus())  # 0 if it is shared.
         has_runtime = bool(hardware.get("providers", {}).get("cuda"))

@@ -76,7 +76,9 @@ def _pass_needs(step: dict[str, Any], costs: Costs) -> tuple[float, float]:
     kind, weights, source = step["type"], costs.parameters, costs.source
     if kind in EXPORTERS:
         return costs.stored_bytes * (3 if kind == "PressMobiusBuilder" else 1.1) + 6 * costs.table, weights / 1e8
-    if kind == "PressBlockQuantization":
+    if kind == "PressWebLayout":
+        return 2 * costs.table, weights / 3e8
+    if kind in {"PressBlockQuantization", "PressIntegerMatMuls"}:
         return 8 * costs.table, weights / 4e7
     tokens = step.get("windows", 0) * step.get("window_length", 0)
     activations = 4 * 512 * shapes.layers(source) * sum(map(sum, shapes.layer_matrices(source)))

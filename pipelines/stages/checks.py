@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from pipelines.record import Check, Inventory, Record, Result
+from pipelines.record import Check, Inventory, KnownReply, Record, Result
 from pipelines.stages import imports
 from pipelines.stages.base import ASIDE, Job, Nothing, OfModel, Stage
 from pipelines.stages.costs import ONNX_BYTES, PROBE_TOKENS, Costs, Needs
@@ -29,9 +29,10 @@ class Checked(BaseModel):
 class CheckedArtifact(Checked):
     inventory: Inventory
     ran_on: str
+    known_reply: KnownReply | None = None
 
 
-def _objection(found: Checked) -> str | None:
+def first_failure(found: Checked) -> str | None:
     failed = next((check for check in found.checks if not check.passed), None)
     return f"It failed the check '{failed.name}': {failed.detail}." if failed else None
 
@@ -102,7 +103,7 @@ class CheckOnItsOwn(OfModel[Checked]):
         return Checked(checks=_checks_for(self.probe.speech).on_its_own(job.open(self.model), job.folder(self.probe)))
 
     def objection(self, found: Checked) -> str | None:
-        return _objection(found)
+        return first_failure(found)
 
     def enter(self, found: Checked, result: Result, record: Record) -> None:
         result.checks += found.checks
@@ -123,20 +124,20 @@ class CheckArtifact(OfModel[CheckedArtifact]):
         return Needs(costs.loaded_bytes(weights) + 5 * costs.logits_bytes, 0, seconds)
 
     def run(self, job: Job) -> CheckedArtifact:
-        inventory, ran_on, checks = _checks_for(self.probe.speech).artifact(
+        inventory, ran_on, checks, reply = _checks_for(self.probe.speech).artifact(
             job.open(self.model), job.folder(self.probe), has_source=self.model != self.probe.model
         )
         if self.most_bytes:
             detail = f"{inventory.size_bytes:,} of {self.most_bytes:,} bytes"
             checks.append(Check(name="fits the size", passed=inventory.size_bytes <= self.most_bytes, detail=detail))
-        return CheckedArtifact(checks=checks, inventory=inventory, ran_on=ran_on)
+        return CheckedArtifact(checks=checks, inventory=inventory, ran_on=ran_on, known_reply=reply)
 
     def objection(self, found: CheckedArtifact) -> str | None:
-        return _objection(found)
+        return first_failure(found)
 
     def enter(self, found: CheckedArtifact, result: Result, record: Record) -> None:
         result.checks += found.checks
         result.notes += [check.detail for check in found.checks if check.caution]
-        result.ran_on = found.ran_on
+        result.ran_on, result.known_reply = found.ran_on, found.known_reply
         for name, value in found.inventory:
             setattr(result, name, value)

@@ -35,6 +35,7 @@ PACKAGES: dict[str, tuple[str, ...]] = {
     "onnxruntime_genai": (*_GENAI, *_RUNTIME),
     "onnxscript": ("onnxscript",),
     "peft": ("peft",),
+    "playwright": (),  # It only drives the browser, which is in the key of whatever runs there.
     "scipy": ("scipy",),
     "sentencepiece": ("sentencepiece",),
     "soundfile": ("soundfile",),
@@ -44,6 +45,7 @@ PACKAGES: dict[str, tuple[str, ...]] = {
     "torchao": ("torchao",),
     "transformers": ("transformers", "tokenizers", "jinja2"),
     # These only carry bytes.
+    **dict.fromkeys(("filelock", "platformdirs"), ()),
     **dict.fromkeys(
         ("assets", "google", "huggingface_hub", "psutil", "pyarrow", "pydantic", "safetensors", "yaml"), ()
     ),

@@ -19,7 +19,7 @@ def deploy(hub, folder):
     """The variables that the Hub would give the Space."""
     done = product.cli(folder / "home", "deploy-space", "owner/press", HF_TOKEN=TOKENS["owner"])
     assert done.stdout.strip() == f"{hub.url}/spaces/owner/press", done.stderr
-    for name, data in hub.repos["owner/press"].files.items():
+    for name, data in hub.repos["spaces/owner/press"].files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
     assert (folder / "LICENSE").read_text().startswith("MIT License")

@@ -149,7 +149,8 @@ def test_any_plan_is_valid_ordered_and_shares_its_exports(seed, checkpoint):
     order = Known().missing(wanted.foreseen(record, Known()))
     assert all(order.index(earlier) < index for index, stage in enumerate(order) for earlier in stage.inputs)
     exports = [stage.label for stage in order if stage.label.startswith("Export")]
-    assert len(exports) == len({(b, "bf16" if p == "bf16" else "") for b, p in valid})
+    made_for = {("cpu" if b == "wasm" else b, p == "bf16", p.endswith("-f32")) for b, p in valid}
+    assert len(exports) == len(made_for)
     reloaded = type(record).model_validate_json(record.model_dump_json())
     assert wanted.foreseen(reloaded, Known()) == wanted.foreseen(record, Known())
 

@@ -22,6 +22,9 @@ def test_webgpu_runs_on_the_software_adapter_and_is_not_timed(precision, checkpo
     assert done.returncode == 0, done.stderr
     (variant,) = product.record(done)["variants"]
     assert (variant["ran_on"], variant["speed"]) == ("webgpu (software adapter)", None)
+    check = next(check for check in variant["checks"] if "software" in check["name"])
+    assert "(limit 0.03)" in check["detail"]
+    assert "a fault of its own" in variant["notes"][0]  # Once Mesa or the plugin is mended, drop the second try.
     assert "software adapter" in product.cli(home, "doctor", **variables).stdout
 
 

@@ -26,6 +26,10 @@ class Subject:
     def origin(self) -> "Subject":
         return self.baseline or self
 
+    @property
+    def is_for_wasm(self) -> bool:
+        return self.name.startswith("wasm-")
+
     def fields(self, title: str) -> dict[str, Any]:
         """What every stage that runs this model is given."""
         return {"label": f"{title}: {self.name}", "model": self.model, "place": self.place}

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from pipelines.record import Record, Result, Speech
 from pipelines.stages import imports
 from pipelines.stages.base import ASIDE, Job, ModelStage, Nothing, OfModel, Stage
+from pipelines.stages.browser_timing import TimeSpeechInBrowser
 from pipelines.stages.costs import ONNX_BYTES, Costs, Needs
 from pipelines.stages.measures import Measure, Subject
 
@@ -81,7 +82,7 @@ class Transcribe(OfModel[Heard]):
             result.notes.append(found.note)
 
 
-def _stages(subject: Subject) -> Iterator[Transcribe]:
+def _stages(subject: Subject) -> Iterator[Transcribe | TimeSpeechInBrowser]:
     record, spec, clips = subject.record, subject.record.spec, subject.sizes("wer")[-1]
     if data := record.data.get("audio"):
         audio = PrepareAudio(
@@ -103,6 +104,9 @@ def _stages(subject: Subject) -> Iterator[Transcribe]:
             sample=subject.protocol("audio", language=spec.language, seed=spec.seed),
             expected_clips=min(clips, data.available or clips),
         )
+        if subject.is_for_wasm:
+            fields = subject.fields("Speed") | TimeSpeechInBrowser.setting(record)
+            yield TimeSpeechInBrowser(**fields, run_id=record.id, audio=audio, language=spec.language)
 
 
 MEASURE = Measure(_stages, task="speech")

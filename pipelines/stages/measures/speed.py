@@ -9,6 +9,7 @@ from pipelines import machine
 from pipelines.models import shapes
 from pipelines.record import Record, Result, Speed
 from pipelines.stages.base import Job, OfModel, Stage
+from pipelines.stages.browser_timing import TimeInBrowser
 from pipelines.stages.checks import CheckExport
 from pipelines.stages.costs import TORCH_BYTES, Costs, Needs, Weights
 from pipelines.stages.measures import Measure, Subject
@@ -107,12 +108,12 @@ class Ceilings(Stage[Bandwidth]):
 
 def _stages(subject: Subject) -> Iterator[Stage[Any]]:
     record = subject.record
-    yield Time(
-        **subject.fields("Speed"),
-        run_id=record.id,
-        prompt_lengths=record.spec.prompt_lengths,
-        expert_share=shapes.expert_share(record.source),
-    )
+    fields: dict[str, Any] = subject.fields("Speed") | {
+        "run_id": record.id,
+        "prompt_lengths": record.spec.prompt_lengths,
+        "expert_share": shapes.expert_share(record.source),
+    }
+    yield TimeInBrowser(**fields, **TimeInBrowser.setting(record)) if subject.is_for_wasm else Time(**fields)
     if "repetition" not in record.spec.measure:
         yield first_reply(subject)
     if not subject.baseline:

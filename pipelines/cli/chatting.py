@@ -1,0 +1,79 @@
+"""`chat`: talking to a build in the terminal."""
+
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from pipelines.cli import say
+from pipelines.cli.viewing import find
+from pipelines.errors import Failed, Refused
+from pipelines.service.playground import Playground
+from pipelines.store.artifacts import artifact_of, variant_of
+from pipelines.store.database import Store
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A terminal would obey a model's escape sequences.
+_CLEAR = "/clear"
+
+
+def _lines() -> Iterator[str]:
+    while True:
+        if sys.stdin.isatty():
+            print("> ", end="", file=sys.stderr, flush=True)
+        if not (line := sys.stdin.readline()):
+            return
+        if line.strip():
+            yield line.strip()
+
+
+def _stream(playground: Playground, folder: Path, question: dict[str, Any]) -> str:
+    last: dict[str, Any] = {}
+    shown = 0
+    try:
+        with closing(playground.ask([(folder, question)])) as replies:
+            for _, reply in replies:
+                last = last if "done" in reply else reply
+                # A character can be split between tokens.
+                text = last.get("text", "") if "done" in reply else reply["text"].rstrip("\ufffd")
+                print(_CONTROL.sub("", text[shown:]), end="", flush=True)
+                shown = max(shown, len(text))
+    finally:
+        if last:
+            print()
+    if last:
+        rate = f"{last['rate']:.1f}{'× real time' if 'clip' in question else ' tokens/s'} " if last["rate"] else ""
+        say(f"[{rate}on {last['ran_on']}{'; cut off, --tokens allows more' if last.get('is_cut') else ''}]")
+    return str(last.get("text", ""))
+
+
+def chat(arguments: Namespace) -> int:
+    if arguments.tokens < 1:
+        raise Refused("--tokens must be at least 1.")
+    store = Store()
+    record = find(store, arguments.run)
+    variant = variant_of(record, arguments.variant)
+    folder, is_speech = artifact_of(record, variant), record.source.task == "speech"
+    how = "Give a clip's path on each line" if is_speech else f"{_CLEAR} starts again"
+    say(f"{record.source.name}, {variant.name}. {how}, and Ctrl-D ends.")
+    playground, messages, status = Playground(store), list[dict[str, str]](), 0
+    with closing(playground):
+        for line in _lines():
+            if line == _CLEAR:
+                messages = []
+                continue
+            asked = [*messages, {"role": "user", "content": line}]
+            question: dict[str, Any] = {"messages": asked, "tokens": arguments.tokens}
+            if is_speech:
+                question = {
+                    "clip": str(Path(line.strip("'\"")).expanduser().absolute()),
+                    "language": record.spec.language,
+                }
+            try:
+                messages = [*asked, {"role": "assistant", "content": _stream(playground, folder, question)}]
+            except (Refused, Failed) as error:
+                say(str(error))
+                status = 1
+    return status

@@ -1,0 +1,1 @@
+"""The graph edits and the files that make a build run in a browser."""

@@ -103,8 +103,8 @@ def examine(
 ) -> dict[str, Any]:
     """The measured fields of `Mmlu`."""
     scorer = open_scorer(model, source, answers, parallel=True, quick=True)
-    answered, passes = count(1), sum(len(question.choices) if asking.cloze else 1 for question in asked)
-    scorer.on_answer = lambda: progress.reach(min(1.0, next(answered) / passes))
+    answered = count(1)
+    scorer.on_answer = lambda: progress.reach(min(1.0, next(answered) / len(asked)))
     scores, seconds = ask(scorer, questions, asked, asking), scorer.seconds
     print(f"Scored {len(asked)} questions with {scorer.computed} new passes through the model.")
     if scorer.is_rounded:

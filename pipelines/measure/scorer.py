@@ -15,10 +15,9 @@ from lm_eval.models.utils import normalize_gen_kwargs
 from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 
 from pipelines.measure.answers import Answers
-from pipelines.runtime.decoder import Decoder, log_softmax
+from pipelines.runtime.decoder import Decoder, Logits, Tokens, log_softmax
 from pipelines.runtime.tokenizer import chat_text
 
-Tokens = tuple[int, ...]
 _ROLLING_WINDOW = 2048
 _LOGIT_ROWS = 256
 _GENERATED = 256
@@ -78,16 +77,16 @@ class Scorer(TemplateLM):  # type: ignore[misc]
         return (*known, False) if known else (answer, seconds, True)
 
     def _loglikelihood_tokens(self, requests: list[Any], **_: Any) -> list[tuple[float, bool]]:
-        # The choices of one question differ only in their last token, so one pass scores them all.
+        # The choices of one question share their context, which is cut so that each just fits.
         pairs = [
-            (tuple((context + ending)[-(self.max_length + 1) : -1]), tuple(ending)) for _, context, ending in requests
+            (tuple(context[-(self.max_length + 1 - len(ending)) :]), tuple(ending)) for _, context, ending in requests
         ]
         endings: dict[Tokens, set[Tokens]] = defaultdict(set)
-        for inputs, ending in pairs:
+        for context, ending in pairs:
             if ending:
-                endings[inputs].add(ending)
+                endings[context].add(ending)
         work: SimpleQueue[list[Tokens]] = SimpleQueue()
-        groups = [list(group) for _, group in groupby(sorted(endings), key=lambda inputs: inputs[:_SHARED_PREFIX])]
+        groups = [list(group) for _, group in groupby(sorted(endings), key=lambda context: context[:_SHARED_PREFIX])]
         share = -(-len(endings) // (4 * len(self._lanes))) if len(self._lanes) > 1 else len(endings)
         for group in groups:
             for start in range(0, len(group), share):
@@ -100,19 +99,19 @@ class Scorer(TemplateLM):  # type: ignore[misc]
                     group = work.get_nowait()
                 except Empty:
                     return
-                for inputs in group:
-                    wanted = sorted(endings[inputs])
-                    score = lambda: _score(lane, inputs, wanted)  # noqa: B023, E731
-                    outcomes[inputs] = self._remembered([inputs, wanted], score, len(self._lanes))
+                for context in group:
+                    wanted = sorted(endings[context])
+                    score = lambda: _score(lane, context, wanted)  # noqa: B023, E731
+                    outcomes[context] = self._remembered([context, wanted], score, len(self._lanes))
 
         with ThreadPoolExecutor(len(self._lanes)) as pool:
             list(pool.map(drain, self._lanes))
         self.seconds += sum(seconds for _, seconds, _ in outcomes.values())
         self.computed += sum(new for _, _, new in outcomes.values())
         scores = {
-            (inputs, ending): (score, greedy)
-            for inputs, (answer, _, _) in outcomes.items()
-            for ending, (score, greedy) in zip(sorted(endings[inputs]), answer, strict=True)
+            (context, ending): (score, greedy)
+            for context, (answer, _, _) in outcomes.items()
+            for ending, (score, greedy) in zip(sorted(endings[context]), answer, strict=True)
         }
         return [scores[pair] if pair[1] else (0.0, True) for pair in pairs]
 
@@ -152,16 +151,20 @@ class Scorer(TemplateLM):  # type: ignore[misc]
         return text
 
 
-def _score(decoder: Decoder, inputs: Tokens, endings: list[Tokens]) -> list[tuple[float, bool]]:
+def _score(decoder: Decoder, context: Tokens, endings: list[Tokens]) -> list[tuple[float, bool]]:
     """Each ending's log-likelihood, and whether it is the greedy continuation. Few logits are held at a time."""
-    longest = min(max(map(len, endings)), len(inputs))
-    totals, greedy = np.zeros(len(endings)), np.ones(len(endings), bool)
-    for start in range(0, longest, _LOGIT_ROWS):
-        rows = min(_LOGIT_ROWS, longest - start)
-        scores = log_softmax(decoder.logits(inputs[: len(inputs) - longest + start + rows], rows))
-        for index, ending in enumerate(endings):
-            targets = np.array(((-1,) * longest + ending)[-longest:][start : start + rows])
-            used = np.flatnonzero(targets >= 0)
-            totals[index] += scores[used, targets[used]].sum(dtype=np.float64)
-            greedy[index] &= (scores[used].argmax(-1) == targets[used]).all()
-    return list(zip(totals.tolist(), greedy.tolist(), strict=True))
+    if len(endings) * max(map(len, endings)) <= _LOGIT_ROWS:
+        return list(map(_likelihood, decoder.branches(context, endings), endings))
+    found = []
+    for ending in endings:
+        parts = []
+        for start in range(0, len(ending), _LOGIT_ROWS):
+            part = ending[start : start + _LOGIT_ROWS]
+            parts.append(_likelihood(decoder.logits(context + ending[:start] + part[:-1], len(part)), part))
+        found.append((sum(total for total, _ in parts), all(is_greedy for _, is_greedy in parts)))
+    return found
+
+
+def _likelihood(logits: Logits, tokens: Tokens) -> tuple[float, bool]:
+    total = log_softmax(logits)[np.arange(len(tokens)), tokens].sum(dtype=np.float64)
+    return float(total), logits.argmax(-1).tolist() == list(tokens)

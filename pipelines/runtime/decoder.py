@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pipelines.models import layout
 
 Logits = NDArray[np.float32]
+Tokens = tuple[int, ...]
 Window = list[tuple[list[int], int]]  # Sequences, each with how many of its last tokens are scored.
 _SNAPSHOT_GAP = 32  # A snapshot costs a pass of its own, so it must save at least this many tokens.
 _MOST_SNAPSHOTS = 4
@@ -73,6 +74,12 @@ class Decoder(ABC):
     @abstractmethod
     def _forward(self, tokens: Sequence[int], past: int, keep: int) -> Logits:
         """Run `tokens` after the first `past` cached positions."""
+
+    def branches(self, context: Tokens, endings: Sequence[Tokens]) -> list[Logits]:
+        """For each ending, the logits that predict its tokens. Endings that differ only in the last share a pass."""
+        starts = dict.fromkeys(ending[:-1] for ending in endings)
+        found = {start: self.logits(context + start, len(start) + 1) for start in starts}
+        return [found[ending[:-1]] for ending in endings]
 
     def lanes(self) -> list["Decoder"]:
         """Decoders that may be used at the same time, each from a thread of its own."""

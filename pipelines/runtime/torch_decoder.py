@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import DynamicCache
 from transformers.cache_utils import LinearAttentionCacheLayerMixin
 
 from pipelines import machine
 from pipelines.runtime import source_model
-from pipelines.runtime.decoder import Decoder, Logits
+from pipelines.runtime.decoder import Decoder, Logits, Tokens
+
+_BATCHED_LENGTH = 256  # Each ending gets a copy of the context's keys and values.
 
 
 class TorchDecoder(Decoder):
@@ -53,3 +56,20 @@ class TorchDecoder(Decoder):
         output = self._model(input_ids=inputs, cache=self._cache, use_cache=True, logits_to_keep=keep)
         logits: Logits = output.logits[0, -keep:].float().cpu().numpy()
         return logits
+
+    @torch.inference_mode()
+    def branches(self, context: Tokens, endings: Sequence[Tokens]) -> list[Logits]:
+        """Short endings go in one batch, since a pass of a few tokens costs nearly as much as one of dozens."""
+        starts = list(dict.fromkeys(ending[:-1] for ending in endings if len(ending) > 1))
+        longest = max(map(len, starts), default=0)
+        most = min(_BATCHED_LENGTH, self._rope_switch or _BATCHED_LENGTH)
+        if self.recurrent or len(starts) < 2 or len(context) + longest > most:
+            return super().branches(context, endings)
+        first = self.logits(context, 1)
+        cache = copy.deepcopy(self._cache)
+        cache.batch_repeat_interleave(len(starts))
+        # What is padded on the right comes after every token that is read, so it needs no mask.
+        inputs = torch.tensor([start + start[-1:] * (longest - len(start)) for start in starts], device=self._device)
+        logits = self._model(input_ids=inputs, cache=cache, use_cache=True).logits.float().cpu().numpy()
+        found = {start: np.concatenate([first, rows[: len(start)]]) for start, rows in zip(starts, logits, strict=True)}
+        return [found.get(ending[:-1], first) for ending in endings]

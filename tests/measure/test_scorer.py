@@ -152,6 +152,8 @@ def test_reusing_a_prefix_changes_nothing(name, checkpoint, bench, tmp_path):
         decoder = models.open_decoder(folder, tmp_path, lean=lean)
         for sequence, logits in zip(sequences, expected, strict=True):
             np.testing.assert_allclose(decoder.logits(sequence, 2), logits, atol=1e-3)
+        context, endings = tuple(tokens[:58]), [tuple(tokens[58:61]), (7,), (8, 9, 10, 11, 12)]
+        np.testing.assert_allclose(decoder.branches(context, endings)[0][1:], expected[2], atol=1e-3)
 
 
 def test_a_larger_sample_scores_only_the_new_questions(checkpoint, tmp_path):

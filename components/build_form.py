@@ -19,6 +19,7 @@ from pipelines.service.runs import FINDING_OPTIONS
 from pipelines.spec import DEFAULT_MODEL, DEFAULT_PRECISIONS, OPTIONS
 
 Keep = Callable[[list[Path]], Path]  # Puts files into one folder.
+_BUDGETS = ["4 min", "15 min", "1 hour", "none"]
 
 
 def _why_not(precision: str, task: str) -> str:
@@ -69,6 +70,7 @@ class BuildForm:
                     info="Tick none to measure an ONNX folder as it is.",
                     elem_id="op-precision",
                 )
+                self.fields["budget"] = field("budget", choices=_BUDGETS, value=_BUDGETS[0], allow_custom_value=True)
                 self._section("build")
             with gr.Column(scale=2):
                 self._hint = html(_hint(offered["precision"], "text") + _hiding(offered))

@@ -17,6 +17,8 @@ def field(name: str, **overrides: Any) -> Any:
         kind = gr.CheckboxGroup if is_list else gr.Radio
         settings["choices"] = [(title, value) for value, title in choices.items()]
         settings["value"] = list(default) if is_list else default
+    elif "choices" in overrides:
+        kind = gr.Dropdown
     elif isinstance(default, bool):
         kind = gr.Checkbox
     elif isinstance(default, int | float) and "|" not in option.placeholder:

@@ -41,7 +41,7 @@ def _progress(record: Record | None, ahead: int) -> str:
     if not record:
         return empty("No run of yours is selected", "Start one in Build; its stages and its log will show here.")
     if record.status == "running":
-        state = f"running, about {format.duration(progress.remaining_s(record))} left"
+        state = f"running, {progress.outlook(record)}"
     else:
         state = f"queued, with {ahead} ahead of it" if record.status == "queued" else record.status
     record = options.reworded_record(record, "page")

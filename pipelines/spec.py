@@ -1,7 +1,7 @@
 """What the user asks for: frozen, validated, and the only input to a run."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -386,6 +386,11 @@ class RunSpec(BaseModel):
     @classmethod
     def _all_questions(cls, value: Any) -> Any:
         return None if _word(value) == "all" else value
+
+    @field_validator("budget", mode="wrap")
+    @classmethod
+    def _no_budget(cls, value: Any, read: Callable[[Any], float | None]) -> float | None:
+        return None if _word(value) == "none" else read(value)
 
     @field_validator("measure", mode="before")
     @classmethod

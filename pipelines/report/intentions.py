@@ -5,9 +5,10 @@ from typing import Any
 
 from pipelines.plan import options
 from pipelines.plan.request import Outline
+from pipelines.report import format
 from pipelines.spec import AS_IS, OPTIONS, RunSpec
 
-_IN_THE_SENTENCE = {"backend", "precision", "measure", "questions", "clips"}
+_IN_THE_SENTENCE = {"backend", "precision", "measure", "questions", "clips", "budget"}
 
 
 def _listed(items: list[str]) -> str:
@@ -15,9 +16,10 @@ def _listed(items: list[str]) -> str:
 
 
 def _measurements(spec: RunSpec, task: str) -> list[str]:
+    bound = "an initial" if spec.budget else "up to"
     if task == "speech":
-        return ["speed", f"word error rate on up to {spec.clips:,} clips"] if spec.measure else []
-    asked = f"up to {spec.questions:,}" if spec.questions else "all"
+        return ["speed", f"word error rate on {bound} {spec.clips:,} clips"] if spec.measure else []
+    asked = f"{bound} {spec.questions:,}" if spec.questions else "all"
     named = {"mmlu": f"accuracy on {asked} of your questions" if spec.mmlu else f"MMLU on {asked} questions"}
     named |= {"drift": "drift", "speed": "speed"}
     titles = options.choices("measure")
@@ -33,7 +35,11 @@ def sentence(spec: RunSpec, outline: Outline) -> str:
         action = f"Checks {model} as it is"
     else:
         action = f"Builds and checks {_listed(names)} from {model}"
-    return f"{action}, and measures {_listed(_measurements(spec, outline.source.task) or ['nothing'])}."
+    measurements = _measurements(spec, outline.source.task)
+    text = f"{action}, and measures {_listed(measurements or ['nothing'])}."
+    if spec.budget and measurements:
+        text += f" It measures more until the pick is proven, within {format.duration(spec.budget)} in all."
+    return text
 
 
 def settings(spec: RunSpec, given: dict[str, Any]) -> list[str]:

@@ -67,9 +67,10 @@ def remaining_s(store: Store, record: Record) -> float:
 
 
 def _own_remaining_s(store: Store, record: Record) -> float:
+    allowed_s = (record.spec.budget or 0) - record.elapsed_s
     if record.status == "running" and record.steps:
-        return progress.remaining_s(record)
-    return total(line.needs for line in estimate(store, record)).seconds
+        return max(progress.remaining_s(record), allowed_s)
+    return max(total(line.needs for line in estimate(store, record)).seconds, allowed_s)
 
 
 def ensure_fits(store: Store, record: Record, lines: list[Line], *, may_force: bool = True) -> None:

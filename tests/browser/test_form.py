@@ -39,8 +39,12 @@ def test_ticks_and_fields_follow_the_model_and_are_never_lost(visit, dashboard, 
     page = visit(dashboard.url)
     plan, questions = page.locator("#op-plan"), page.get_by_label("MMLU questions")
     choose_model(page, text)
-    expect(plan).to_contain_text("cpu-int8 and cpu-q4_k_m from horse-whisperer, and measures MMLU on up to 114")
-    for typed, problem in (("", "“MMLU questions” is empty"), ("1.5", "should be a whole number"), ("7", "up to 7")):
+    expect(plan).to_contain_text("cpu-int8 and cpu-q4_k_m from horse-whisperer, and measures MMLU on an initial 114")
+    for typed, problem in (
+        ("", "“MMLU questions” is empty"),
+        ("1.5", "should be a whole number"),
+        ("7", "an initial 7"),
+    ):
         questions.fill(typed)
         expect(plan).to_contain_text(problem)
 
@@ -69,7 +73,7 @@ def test_ticks_and_fields_follow_the_model_and_are_never_lost(visit, dashboard, 
     assert (spec.precision, spec.language, spec.questions) == (("int8",), "fr", options.default("questions"))
 
     choose_model(page, text)
-    expect(plan).to_contain_text("cpu-int8 and cpu-nf4 from horse-whisperer, and measures MMLU on up to 7")
+    expect(plan).to_contain_text("cpu-int8 and cpu-nf4 from horse-whisperer, and measures MMLU on an initial 7")
     expect(questions).to_have_value("7")
 
 

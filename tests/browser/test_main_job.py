@@ -36,6 +36,8 @@ def test_choose_build_compare_and_publish(visit, checkpoint, hub, tmp_path):
         choose_model(page, "alice/tiny")
         page.get_by_role("checkbox", name="int8").uncheck()
         page.get_by_label("MMLU questions").fill("12")
+        page.get_by_label("Time budget").click()
+        page.get_by_role("option", name="none").click()
         page.get_by_role("button", name="Preview workflow").click()
         expect(page.get_by_text("PressModelBuilder").first).to_be_visible()
         page.get_by_role("button", name="Start").click()

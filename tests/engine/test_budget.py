@@ -63,7 +63,8 @@ def test_a_budget_that_the_builds_do_not_fit_is_refused(checkpoint, bench):
 
 
 @pytest.mark.parametrize(
-    ("text", "seconds"), [("90s", 90), ("10m", 600), ("4 min", 240), ("1h30m", 5400), (" 1.5 Hours", 5400)]
+    ("text", "seconds"),
+    [("90s", 90), ("10m", 600), ("4 min", 240), ("1h30m", 5400), (" 1.5 Hours", 5400), ("None", None)],
 )
 def test_a_budget_is_read_as_people_write_it(text, seconds):
     assert RunSpec.parse(model="any", budget=text).budget == seconds

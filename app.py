@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 
-from pipelines.cli import parser
+from pipelines.engine import warm
 
 
 def serve(arguments: Namespace) -> int:
@@ -13,6 +13,10 @@ def serve(arguments: Namespace) -> int:
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["run"] and "--dry-run" not in sys.argv:
+        warm.start_early()
+    from pipelines.cli import parser
+
     return parser.main(sys.argv[1:], serve)
 
 

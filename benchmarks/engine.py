@@ -10,6 +10,7 @@ from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from statistics import median
 
 import psutil
 from huggingface_hub import snapshot_download
@@ -97,11 +98,13 @@ class Race:
             self.card.note(f"{new['backend']}-{new['precision']}", f"{drifts}; {rates}")
 
     def tiny(self) -> None:
-        seconds = []
-        for release in self.releases:
-            with self._store() as home:
-                seconds.append(release.cli(home, "run", self._tiny, *TINY_RUN).seconds)
-        self._faster("A tiny model in three precisions", seconds, 3)
+        """The median of three turns each, since so short a run feels every slow moment of the machine."""
+        turns: list[list[float]] = [[], []]
+        for _ in range(3):
+            for release, seconds in zip(self.releases, turns, strict=True):
+                with self._store() as home:
+                    seconds.append(release.cli(home, "run", self._tiny, *TINY_RUN).seconds)
+        self._faster("A tiny model in three precisions", list(map(median, turns)), 3)
 
     def large(self) -> None:
         _download(LARGE)

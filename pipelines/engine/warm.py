@@ -1,18 +1,22 @@
 """This process's warm servers: one for each set of imports, started when first needed and forked from its parent's."""
 
+import atexit
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import pipelines
 from pipelines import privacy
-from pipelines.stages.imports import Imports
+from pipelines.stages.imports import TORCH, Imports
 
 # Libraries read these as they are imported.
 QUIET = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TQDM_DISABLE": "1", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
@@ -84,6 +88,28 @@ def fork(imports: Imports, folder: Path, environment: dict[str, str], niceness: 
     """The worker's process id arrives on the connection, and then its exit status. Writing to it kills the worker."""
     request = {"folder": str(folder), "environment": child_environment(environment), "niceness": niceness}
     return Connection(_ask(imports, request).detach())
+
+
+def _signal_all(number: int) -> None:
+    for root in _roots:
+        with suppress(OSError):
+            os.killpg(root.pid, number)
+
+
+def start_early() -> None:
+    """While a command is still reading its request. If that is refused, the loading ends with the command."""
+    start(TORCH)
+    atexit.register(_signal_all, signal.SIGKILL)
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """For a moment in which nothing else may use the cores."""
+    _signal_all(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        _signal_all(signal.SIGCONT)
 
 
 def stop() -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pipelines import machine
 from pipelines.digests import fingerprint
-from pipelines.engine import claims
+from pipelines.engine import claims, warm
 from pipelines.errors import FREE_SPACE, Refused
 from pipelines.measure import probes
 from pipelines.plan import tracks, wanted
@@ -35,7 +35,8 @@ def speeds(store: Store) -> Speeds:
     with suppress(OSError, ValueError, TypeError):
         if time.time() - path.stat().st_mtime < SPEEDS_LAST_S or claims.any_held(store):
             return Speeds(**json.loads(path.read_text()))
-    measured = Speeds(probes.flops(), probes.memory_bandwidth(128 << 20))
+    with warm.paused():
+        measured = Speeds(probes.flops(), probes.memory_bandwidth(128 << 20))
     with suppress(OSError):
         path.write_text(json.dumps(asdict(measured)))
     return measured

@@ -71,7 +71,7 @@ def _pick(record: Record, variants: list[Result]) -> Pick:
         best = min(ranked, key=lambda variant: _distance(record, variant))
         confidence, reason = "closest", _why_closest(record, best, variants)
     if costs := findings.overruled(record, best):
-        reason += f" The examples decide, but {_clauses(costs)}."
+        reason += f" Beside the examples, which decide, {_clauses(costs)}."
     passed_over = [_why_not(record, variant) for variant in ranked[: ranked.index(best)]]
     reason = " ".join([reason, *filter(None, passed_over)])
     return Pick.model_validate(

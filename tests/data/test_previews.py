@@ -23,7 +23,7 @@ def test_the_first_question_is_shown_as_the_model_is_asked_it(subject, choices, 
         prompts.extend(request.args[0] for request in requests)
         return [(0.0, False)] * len(requests)
 
-    mmlu.ask(SimpleNamespace(loglikelihood=loglikelihood), questions, questions.test, 0, False)
+    mmlu.ask(SimpleNamespace(loglikelihood=loglikelihood), questions, questions.test, mmlu.Asking())
     shown = found.preview.partition("as the model will see it:\n")[2]
     assert [line[2:] for line in shown.split("\n")] == prompts[0].split("\n")
 

@@ -31,7 +31,7 @@ def test_a_build_that_keeps_the_task_is_picked_and_what_else_it_loses_is_said():
     measured = {"examples": replies(290, 10), "drift": drift(0.4), "mmlu": score(*options(600, handicap=0.8))}
     made = record({"examples": replies(290, 10), "mmlu": score(*options(600))}, {"cpu-fit": measured})
     assert made.picks[0].confidence == "proven"
-    assert "The examples decide, but MMLU changed by -" in made.picks[0].reason
+    assert "Beside the examples, which decide, MMLU changed by -" in made.picks[0].reason
     assert not verdicts.failing_the_gate(made)
     assert "exact match +0.0 points" in sentences.answer(made)
 

@@ -31,7 +31,7 @@ def timed(variant: Result, threads: int) -> tuple[float, float, int]:
 
 def language_model(card: Scorecard, drift_text: str | None) -> None:
     options = ["--measure", "drift", *(["--drift-text", drift_text] if drift_text else [])]
-    variants = run(SMALL, "--backend", "wasm", "--precision", "int8,q4_k_m,fp32", *options).variants
+    variants = run(SMALL, "--backend", "wasm", "--precision", "int8,q4_k_m", *options).variants
     variants += run(SMALL, "--backend", "webgpu", "--precision", PLAIN, *options).variants
     for variant in variants[:2]:
         with browser.opened(Path(str(variant.path))) as page:

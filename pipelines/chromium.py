@@ -38,9 +38,7 @@ def program() -> str:
     asked = subprocess.run([sys.executable, "-c", _PLAYWRIGHTS_OWN], capture_output=True, text=True)
     if found := shutil.which(asked.stdout.strip()):
         return found
-    raise Failed(
-        "No Chromium was found; install Chrome or Chromium, or run `python -m playwright install --with-deps chromium`."
-    )
+    raise Failed("No Chromium was found; install Chrome or Chromium, or run `python -m playwright install chromium`.")
 
 
 def name() -> str:

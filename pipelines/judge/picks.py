@@ -116,7 +116,7 @@ def _why_closest(record: Record, variant: Result, variants: list[Result]) -> str
     if against := findings.against(record, variant):
         built = {each.precision for each in variants}
         wider = ["int8"] if (variant.bits_per_weight or 0) < 8 and "int8" not in built else []
-        wider += [] if built & {"fp32", "fp16", "bf16"} else ["fp32" if variant.backend == "cpu" else "fp16"]
+        wider += [] if built & {"fp32", "fp16", "bf16"} else ["fp32" if variant.backend in {"cpu", "wasm"} else "fp16"]
         remedy = f"Build {wider[0]}, or widen" if wider else "Widen"
         return (
             f"Nothing here seems to meet the tolerance. {variant.name} comes closest: {_clauses(against)}. "

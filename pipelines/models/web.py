@@ -11,7 +11,8 @@ BACKENDS = ("wasm", "webgpu")
 GRAPHS = "onnx"  # The folder in which Transformers.js looks for graphs and weights.
 SETTINGS = "transformers.js_config"  # Its key in config.json.
 # Transformers.js has a class for each of these that feeds the graphs as they are exported.
-FAMILIES = {"llama", "mistral", "olmo3", "phi3", "qwen2", "qwen3", "smollm3", "whisper"}
+FAMILIES = {"gemma3", "granite", "granite4", "lfm2", "llama", "mistral", "olmo2", "olmo3", "phi3", "qwen2", "qwen3"}
+FAMILIES |= {"qwen3_5", "smollm3", "whisper"}
 
 ROOM_TOKENS = 1024
 _WASM_BYTES = 1 << 32

@@ -50,6 +50,7 @@ def _for_browsers(package: Package) -> dict[str, ir.Model]:
         raise ValueError("Transformers.js can't feed a model with a separate embedding graph; leave this pass out.")
     graphs.with_plain_lookups(decoder.graph)
     graphs.with_last_logits(decoder.graph)
+    graphs.with_known_state_names(decoder.graph)
     if not encoder:
         return {"model": decoder}
     whisper.rewire(encoder.graph, decoder.graph)

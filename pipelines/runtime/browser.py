@@ -22,7 +22,8 @@ from pipelines.errors import Failed
 from pipelines.models import layout
 from pipelines.runtime.decoder import Logits
 
-_FLAGS = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", "--enable-unsafe-webgpu"]
+_ONLY_US = "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+_FLAGS = [f"--host-resolver-rules={_ONLY_US}", "--no-proxy-server", "--enable-unsafe-webgpu"]
 _FLAGS += ["--enable-features=Vulkan"] if sys.platform == "linux" else []
 _TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm", ".html": "text/html"}
 # The page keeps the answer, because only waiting for something has a time limit.

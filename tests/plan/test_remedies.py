@@ -15,6 +15,7 @@ from pipelines.spec import RunSpec
 ROOT = Path(__file__).parents[2]
 # Only the command line shows what these say, or they write commands into files.
 FOR_A_TERMINAL = ("pipelines/cli/", "publish/recipe_folder.py", "publish/destination.py", "components/server.py")
+FOR_A_TERMINAL += ("publish/export.py", "publish/snippets.py")
 
 
 def sentences_in(path):

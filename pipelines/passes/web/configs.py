@@ -28,9 +28,20 @@ def _update(path: Path, values: dict[str, Any]) -> None:
     path.write_text(json.dumps(_read(path) | values, indent=2, ensure_ascii=False), encoding="utf-8")
 
 
+def _as_exported(config: dict[str, Any]) -> dict[str, Any]:
+    """Transformers.js goes by config.json for which graphs to ask for, and which layers have a cache."""
+    if "text_config" in config:  # Only that part was exported.
+        config = {name: value for name, value in config["text_config"].items() if name != "architectures"}
+    if config.get("model_type") == "granitemoehybrid":  # It doesn't know transformers 5's name for these layers.
+        return config | {"layer_types": ["attention"] * config["num_hidden_layers"]}
+    return config
+
+
 def write(folder: Path, settings: dict[str, Any]) -> None:
     model = layout.read_config(folder)["model"]
-    _update(folder / "config.json", {web.SETTINGS: settings})
+    config = _as_exported(_read(folder / "config.json"))
+    (folder / "config.json").unlink(missing_ok=True)
+    _update(folder / "config.json", config | {web.SETTINGS: settings})
     _update(folder / "generation_config.json", {"eos_token_id": model["eos_token_id"]})
     if model["type"] == "whisper":
         _for_whisper(folder)

@@ -1,5 +1,7 @@
 """What every graph needs for Transformers.js and its default runtime."""
 
+import re
+
 import numpy as np
 import onnx_ir as ir
 
@@ -47,3 +49,10 @@ def with_last_logits(graph: ir.Graph) -> None:
     kept = edit("Slice", hidden, start, [np.iinfo(np.int32).max], [1])
     for node, index in uses:
         node.replace_input_with(index, kept)
+
+
+def with_known_state_names(graph: ir.Graph) -> None:
+    """Transformers.js finds a recurrent layer's state by its name."""
+    for value in (*graph.inputs, *graph.outputs):
+        if found := re.fullmatch(r"(past|present)(?:_key_values)?\.(\d+)\.(conv|recurrent)_state", str(value.name)):
+            value.name = f"{found[1]}_{found[3]}.{found[2]}"

@@ -23,7 +23,7 @@ from pipelines.runtime.model_folder import ModelFolder
 GENERATED = 32
 REPEATS = 3
 _MOST_REPEATS = 9
-_SETTLE_S = 3.0  # While its repeats disagree, a quick model goes on for this long, up to the most repeats.
+_SETTLE_S = 3.0  # While the headline's repeats disagree, they go on for this long, up to the most repeats.
 _SETTLED_SPREAD = 0.05
 _BRIEF_S, _BRIEF_TOKENS = 0.4, 8  # Outside the headline, a slow model stops decoding once it has done both.
 _NOISY_SPREAD = 0.15
@@ -78,12 +78,10 @@ def _timing(model: models.Generator, length: int, *, is_headline: bool) -> tuple
         _once(model, prompt, brief=True)  # To warm up.
     neighbours, started = Neighbours(), time.perf_counter()
     samples = [_once(model, prompt, brief=not is_headline) for _ in range(REPEATS)]
-    while (
-        _spread(samples) > _SETTLED_SPREAD
-        and len(samples) < _MOST_REPEATS
-        and time.perf_counter() - started < _SETTLE_S
-    ):
-        samples.append(_once(model, prompt, brief=not is_headline))
+    while is_headline and len(samples) < _MOST_REPEATS and time.perf_counter() - started < _SETTLE_S:
+        if _spread(samples) <= _SETTLED_SPREAD:
+            break
+        samples.append(_once(model, prompt, brief=False))
     return summary(length, samples, disturbed=neighbours.intruded()), samples
 
 

@@ -43,7 +43,8 @@ def plan(record: Record) -> Plan:
 def _float_timing(record: Record, variants: list[Track]) -> list[Stage[Any]]:
     """If the source has an fp32 export that is no variant, and that takes under a third of the memory."""
     is_timed_anyway = any(result.name == "cpu-fp32" for result in record.variants)
-    if "speed" not in record.spec.measure or record.source.task != "text" or is_timed_anyway:
+    has_time = bool(record.spec.budget) or "pytorch" in record.spec.measure
+    if "speed" not in record.spec.measure or record.source.task != "text" or is_timed_anyway or not has_time:
         return []
     for result, track in zip(record.variants, variants, strict=True):
         proof = track.checks[0]

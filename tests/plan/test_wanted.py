@@ -69,3 +69,12 @@ def test_nothing_is_known_of_a_model_that_was_built_again_differently(record):
     known = Known().learn(track.model, Fact(None, "bytes")).learn(track.checks[-1], Fact(None, "", "bytes"))
     assert known.get(track.checks[-1])
     assert not known.learn(track.model, Fact(None, "other bytes")).get(track.checks[-1])
+
+
+@pytest.mark.parametrize(
+    ("options", "is_timed"),
+    [({}, False), ({"budget": "1h"}, True), ({"budget": "1h", "precision": "fp32,int8"}, False)],
+)
+def test_a_budget_times_the_float_export_unless_it_is_a_variant(checkpoint, options, is_timed):
+    asked = request.prepare(RunSpec.parse(model=str(checkpoint("llama")), measure="speed", **options), False).record
+    assert ("Speed: the fp32 export" in [stage.label for stage in tracks.plan(asked).extras]) == is_timed

@@ -95,6 +95,7 @@ def test_the_headline_keeps_memory_and_noise_and_the_page_adds_float_onnx_and_a_
         result.speed.noisy = noisy
     assert "memory" in sentences.answer(record)
     assert ("noisy" in sentences.answer(record)) == noisy
+    record.float_onnx = record.baseline.speed.model_copy(update={"ran_on": "cpu"})
     page = panels.overview([record])
     assert "for float ONNX" in page
     assert record.baseline.reply.prompt in page

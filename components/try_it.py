@@ -67,6 +67,7 @@ class TryTab:
                     submit_btn="Send",
                     max_length=_LONGEST_MESSAGE,
                     scale=5,
+                    min_width=280,
                 )
                 limit = gr.Number(_REPLY_TOKENS, label="Longest reply, in tokens", min_width=190)
             self._clip = gr.Audio(sources=["upload", "microphone"], type="filepath", label="A clip to transcribe")

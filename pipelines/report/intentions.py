@@ -49,5 +49,7 @@ def settings(spec: RunSpec, given: dict[str, Any]) -> list[str]:
         if name in _IN_THE_SENTENCE or getattr(spec, name) == options.default(name):
             continue
         value = PurePath(given[name]).name if option.path else given[name]
+        if isinstance(value, list):
+            value = ", ".join(map(str, value))
         found.append(option.label if value is True else f"{option.label}: {value}")
     return found

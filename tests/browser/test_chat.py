@@ -1,10 +1,12 @@
 import psutil
+import pytest
 from playwright.sync_api import expect
 
 from pipelines.store.database import Store
 from tests import product
 
 
+@pytest.mark.slow
 def test_try_it_is_a_chat(visit, home):
     run = Store(home).resolve("latest")
     with product.server(home) as server:

@@ -77,6 +77,7 @@ def test_ticks_and_fields_follow_the_model_and_are_never_lost(visit, dashboard, 
     expect(questions).to_have_value("7")
 
 
+@pytest.mark.slow
 def test_files_say_what_they_set_and_when_they_are_not_read(visit, dashboard, checkpoint, tmp_path):
     page = visit(dashboard.url)
     plan = page.locator("#op-plan")
@@ -114,6 +115,7 @@ def test_files_say_what_they_set_and_when_they_are_not_read(visit, dashboard, ch
     assert [variant.name for variant in started(page, dashboard).variants] == ["cpu-imported"]
 
 
+@pytest.mark.slow
 def test_the_remedy_for_a_private_model_works_on_the_page(visit, dashboard, hub, checkpoint):
     hub.host("alice/private", checkpoint("llama"), private=True)
     page = visit(dashboard.url)
@@ -123,6 +125,21 @@ def test_the_remedy_for_a_private_model_works_on_the_page(visit, dashboard, hub,
     page.get_by_label(options.TOKEN_LABEL).fill(TOKENS["alice"])
     assert started(page, dashboard).source.name == "alice/private"
     expect(page.get_by_label(options.TOKEN_LABEL)).to_have_value("")
+
+
+@pytest.mark.slow
+def test_a_stored_message_is_reworded_wherever_it_is_read(visit, dashboard):
+    record = dashboard.store.load(dashboard.run)
+    record.variants[0].status, record.variants[0].error = "failed", "It is far off; name its model with --source."
+    record.baseline.notes.append("There are no clips; give --audio a folder.")
+    dashboard.store.save(record)
+    page = visit(f"{dashboard.url}/?run={record.id}&tab=runs")
+    expect(page.get_by_role("alert")).to_contain_text("name its model with “PyTorch source”")
+    page.get_by_role("tab", name="Compare").click()
+    expect(page.get_by_text("give “Clips and transcripts” a folder")).to_be_visible()
+    assert "--" not in page.locator("main").inner_text()
+    result = Client(dashboard.url, verbose=False).predict(record.id, api_name="/result")
+    assert result["variants"][0]["error"].endswith("with source.")
 
 
 def test_the_api_takes_every_option_and_answers_in_its_own_words(dashboard, hub, checkpoint, tmp_path):

@@ -86,7 +86,7 @@ def test_a_linked_run_its_chat_its_downloads_and_the_offline_report(visit, home,
     run = Store(home).resolve("latest")
     with product.server(home) as server:
         page = visit(f"{server.url}/?run={run}")
-        expect(page.locator(".op-answer h2")).to_contain_text("Ship cpu-q4_k_m")
+        expect(page.locator(".op-answer h2")).to_contain_text("Ship cpu-int8")
         page.get_by_text("Checks", exact=True).first.click()
         expect(page.get_by_role("cell", name="export matches its checkpoint").first).to_be_visible()
         for link, name in (("HTML report", "report.html"), ("cpu-int8.zip", "model.zip")):
@@ -94,8 +94,8 @@ def test_a_linked_run_its_chat_its_downloads_and_the_offline_report(visit, home,
                 page.get_by_role("link", name=link).click()
             download.value.save_as(tmp_path / name)
 
-        page.get_by_label("Tolerated drift, in KL").fill("0.002")
-        expect(page.locator(".op-answer h2")).to_contain_text("Ship cpu-int8")
+        page.get_by_label("Tolerated loss, in points").fill("50")
+        expect(page.locator(".op-answer h2")).to_contain_text("Ship cpu-q4_k_m")
 
         tab(page, "Try it")
         page.get_by_label("Message").fill("<b>Hello</b>")
@@ -115,7 +115,7 @@ def test_a_linked_run_its_chat_its_downloads_and_the_offline_report(visit, home,
     assert "cpu-int8/genai_config.json" in zipfile.ZipFile(tmp_path / "model.zip").namelist()
     report = visit((tmp_path / "report.html").as_uri(), offline=True)
     expect(report.locator(".gtitle", has_text="Quality, speed and size")).to_be_visible()
-    expect(report.get_by_role("heading", name="Ship cpu-q4_k_m")).to_be_visible()
+    expect(report.get_by_role("heading", name="Ship cpu-int8")).to_be_visible()
 
 
 def test_a_clip_is_transcribed_by_both_variants(visit, checkpoint, tmp_path):

@@ -17,10 +17,10 @@ def test_the_preview_the_prompt_and_the_token(visit, home, alices_run, hub):
         token, push = page.get_by_label("Hugging Face token"), page.get_by_role("button", name="Push to the Hub")
         replace = page.get_by_role("button", name="Replace those files")
 
-        expect(card).to_contain_text("cpu-q4_k_m")
-        for name in ("cpu-int8", "cpu-q4_k_m"):
+        expect(card).to_contain_text("cpu-int8")
+        for name in ("cpu-q4_k_m", "cpu-int8"):
             page.get_by_role("checkbox", name=name).click()
-        expect(card).not_to_contain_text("cpu-q4_k_m")
+        expect(card).not_to_contain_text("cpu-int8")
         repository.fill("https://huggingface.co/alice/first/tree/main")
         expect(card).to_contain_text('snapshot_download("alice/first"')
 

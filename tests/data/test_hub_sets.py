@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 import soundfile
 
 from pipelines.data import builtin
@@ -31,6 +32,7 @@ def test_wikitext_calibrates_and_measures_drift(hub, bench, checkpoint):
     assert {(line.split("/")[1], user) for line, user in hub.requests if "resolve" in line} == {("datasets", None)}
 
 
+@pytest.mark.slow
 def test_whisper_hears_librispeech(hub, bench, checkpoint):
     soundfile.write(clip := io.BytesIO(), np.random.default_rng(0).normal(0, 0.1, 16000), 16000, format="FLAC")
     rows = [{"audio": {"bytes": clip.getvalue(), "path": "1.flac"}, "text": "OLIVE OIL", "id": "1"}] * 3

@@ -57,6 +57,7 @@ def test_the_cards_javascript_and_python_hold_the_same_conversation(count, in_wa
     shown, printed = (re.sub("[^A-Za-z]", "", text) for text in (shown, printed))
     assert len(shown) > 100
     assert shown[:20] == printed[:20]
+    assert "for Transformers.js and onnxruntime-genai," in (folder / "README.md").read_text()
     assert json.loads(block(folder, "json")) == variants[0].known_reply.model_dump()
 
 

@@ -78,6 +78,8 @@ def expand(spec: RunSpec, source: Source) -> tuple[list[Candidate], list[str]]:
             notes.append(f"Left out {candidate.name}: {reason.partition(';')[0]}.")
     if spec.fit:
         smallest = shapes.smallest_bytes(source, 4 if "fp32" in map(float_of, backends) else 2)
+        if smallest:
+            smallest += max(web_builds.added_bytes(source, backend) for backend in backends)
         if smallest and spec.fit < smallest:
             raise Refused(f"{source.name} can't be that small; the smallest size is {-(-smallest // 10**5) / 10}MB.")
     return valid, notes + web_builds.note(source, {candidate.backend for candidate in valid})

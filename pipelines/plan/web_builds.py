@@ -8,6 +8,7 @@ from pipelines.plan.methods import Passes
 from pipelines.record import Result, Source
 
 INTEGERS, LAYOUT = "PressIntegerMatMuls", "PressWebLayout"
+_LAYER_GRAPH_BYTES = 20_000
 _UNPACKING_BYTES = 6  # Per 4-bit weight: the runtime holds every step of unpacking until the whole model has loaded.
 
 
@@ -15,9 +16,24 @@ def _types(passes: Passes) -> list[str]:
     return [step["type"] for step in passes.values()]
 
 
+def added_bytes(source: Source, backend: str) -> int:
+    """At most what the second graph and the integer form add, which a size to fit must leave room for."""
+    if backend not in web.BACKENDS or source.family not in web.FAMILIES:
+        return 0
+    if backend == "webgpu":
+        return (shapes.layers(source) + 1) * _LAYER_GRAPH_BYTES
+    scales = 4 * sum(map(sum, shapes.layer_matrices(source)))
+    return (shapes.layers(source) + 1) * (2 * _LAYER_GRAPH_BYTES + scales) + 8 * shapes.vocabulary(source)
+
+
 def finished(passes: Passes, source: Source, backend: str) -> Passes:
     if not passes or backend not in web.BACKENDS or source.family not in web.FAMILIES or LAYOUT in _types(passes):
         return passes
+    added = added_bytes(source, backend)
+    passes = {
+        name: step | {"fit_bytes": step["fit_bytes"] - added} if step.get("fit_bytes") else step
+        for name, step in passes.items()
+    }
     is_float = all(step.get("precision") == "fp32" for step in passes.values())
     integers: dict[str, Any] = {"integers": {"type": INTEGERS}} if backend == "wasm" and not is_float else {}
     return passes | integers | {"web": {"type": LAYOUT}}

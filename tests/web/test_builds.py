@@ -182,7 +182,7 @@ def test_every_family_runs_in_a_browser_or_says_that_it_cannot(name, checkpoint,
     [
         {"backend": "wasm", "precision": "fp32"},
         {"backend": "wasm", "precision": "int4"},
-        {"backend": "wasm", "fit": "700KB"},
+        {"backend": "wasm,webgpu", "fit": "750KB"},
         {"backend": "webgpu", "precision": "fp16"},
         {"backend": "wasm,webgpu", "precision": "int4-rtn,q4_k_m", "passes": "stock"},
     ],

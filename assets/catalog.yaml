@@ -20,7 +20,7 @@ families:
     also: [qwen3_5_text]
     plain_layers: false
     stock_int4: false
-  olmo2: {title: OLMo 2, exporter: PressModelBuilder, real: [OLMo-2-0425-1B-Instruct]}
+  olmo2: {title: OLMo 2, exporter: PressModelBuilder}
   olmo3: {title: Olmo 3, exporter: PressModelBuilder, rope_tables: 2}
   mistral: {title: Mistral, exporter: PressModelBuilder}
   phi3: {title: "Phi-3, Phi-4-mini", exporter: PressModelBuilder}

@@ -16,33 +16,33 @@ command_r: {exporter: PressMobiusBuilder, outcome: not tried, detail: transforme
 csm: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
 ctrl: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Weight shape mismatch for ''transformer.h.0.mlp.up_proj.bias'': model expects [1280], got [192]', tied: true}
 dbrx: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert config.num_local_experts is not None'}
-deepseek_v2: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with TypeError: ''<='' not supported between instances of ''NoneType'' and ''int'''}
+deepseek_v2: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for model.layers.0.mlp.moe.experts.0.gate_proj.weight in the checkpoint.'}
 deepseek_v2_moe: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
-deepseek_v3: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None'}
-deepseek_v4: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert self.num_heads % self.o_groups == 0'}
+deepseek_v3: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for model.layers.1.mlp.moe.experts.0.gate_proj.weight in the checkpoint.'}
+deepseek_v4: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for model.hc_head_base in the checkpoint.'}
 diffllama: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with TypeError: can only concatenate str (not "NoneType") to str'}
 doge: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the exported graph is wrong: logit error 1.1 (limit 0.001)'}
-dots1: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None'}
+dots1: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for model.layers.0.mlp.moe.experts.0.gate_proj.weight in the checkpoint.'}
 ernie4_5: {exporter: PressModelBuilder, outcome: passed, detail: logit error 1e-06, tied: true}
-ernie4_5_moe: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None', tied: true}
+ernie4_5_moe: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for model.layers.0.mlp.gate.weight in the checkpoint.', tied: true}
 evolla: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
 exaone: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-06}
 exaone4: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the exported graph is wrong: logit error 1 (limit 0.001)'}
-falcon: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None', tied: true}
-falcon_h1: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None'}
+falcon: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for transformer.h.0.ln_attn.weight in the checkpoint.', tied: true}
+falcon_h1: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for transformer.word_embeddings.weight in the checkpoint.'}
 falcon_mamba: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with KeyError: ''lm_head.weight''', tied: true}
 flex_olmo: {exporter: PressMobiusBuilder, outcome: passed, detail: logit error 1e-06}
-gemma: {exporter: PressModelBuilder, outcome: passed, detail: logit error 6e-05, tied: true}
-gemma2: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-05, tied: true}
+gemma: {exporter: PressModelBuilder, outcome: passed, detail: logit error 6e-07, tied: true}
+gemma2: {exporter: PressModelBuilder, outcome: passed, detail: logit error 1e-06, tied: true}
 gemma3: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-06, tied: true}
 gemma3_text: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-06, tied: true}
 gemma3n: {exporter: PressMobiusBuilder, outcome: not tried, detail: 'its config can''t be shrunk (ImportError: TimmWrapperModel requires the timm library but it was not found in your environment. You can install it with pip:)', tied: true}
 gemma3n_text: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with TypeError: Expected int, str, None or SymbolicDim, but value [192, 192, 192, 192, 192, 192, 192, 192, 192, 192, 192, 192] has type ''<class ''list''>''', tied: true}
 gemma4_text: {exporter: PressMobiusBuilder, outcome: passed, detail: logit error 6e-05, tied: true}
 gemma4_unified_text: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AmbiguousGlobalPerLayerAttributeError: ''head_dim'' is a per-layer attribute and may vary across layers. Access it via the individual layer configs instead (e.g. [...]', tied: true}
-glm: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None'}
-glm4: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None'}
-glm4_moe: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None'}
+glm: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for model.layers.0.self_attn.o_proj.bias in the checkpoint.'}
+glm4: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for model.layers.0.self_attn.o_proj.bias in the checkpoint.'}
+glm4_moe: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for model.layers.0.mlp.gate.weight in the checkpoint.'}
 glm4v_moe_text: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
 glm4v_text: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
 gpt-sw3: {exporter: PressMobiusBuilder, outcome: passed, detail: logit error 7e-07, tied: true}
@@ -65,7 +65,7 @@ internlm2: {exporter: PressModelBuilder, outcome: not tried, detail: transformer
 internlm3: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-06}
 iquestcoder: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-06}
 jamba: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the exported graph stops with Fail: [ONNXRuntimeError] : 1 : FAIL : Node (model/layers.0/mamba/ssm/Squeeze_node_89) Op (Squeeze) [ShapeInferenceError] Dimension of input 1 must be 1 instead of 160'}
-jetmoe: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None', tied: true}
+jetmoe: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for lm_head.weight in the checkpoint.', tied: true}
 lfm2: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-06, tied: true}
 llama: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-06}
 llama4_text: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for model.layers.0.self_attn.q_norm.weight in the checkpoint.'}
@@ -80,7 +80,7 @@ ministral3: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the exporte
 mistral: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-06}
 mistral3: {exporter: PressModelBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
 mixtral: {exporter: PressMobiusBuilder, outcome: passed, detail: logit error 2e-06}
-modernbert-decoder: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None', tied: true}
+modernbert-decoder: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for model.embeddings_norm.bias in the checkpoint.', tied: true}
 mpt: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the exported graph is wrong: logit error 0.76 (limit 0.001)', tied: true}
 nanochat: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the exported graph is wrong: logit error 0.21 (limit 0.001)'}
 nemotron: {exporter: PressModelBuilder, outcome: failed, detail: 'the exported graph is wrong: logit error 0.0034 (limit 0.001)'}
@@ -97,14 +97,14 @@ persimmon: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the exported
 phi: {exporter: PressMobiusBuilder, outcome: passed, detail: logit error 6e-07}
 phi3: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-06}
 phi3small: {exporter: PressModelBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
-phimoe: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None'}
+phimoe: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for lm_head.bias in the checkpoint.'}
 qwen: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
 qwen2: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-06}
 qwen2_5_vl_text: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
 qwen2_moe: {exporter: PressMobiusBuilder, outcome: passed, detail: logit error 1e-06}
 qwen2_vl_text: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
 qwen3: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-06}
-qwen3_5: {exporter: PressModelBuilder, outcome: not tried, detail: 'its config can''t be shrunk (ValueError: it still has 106,159,872 parameters)'}
+qwen3_5: {exporter: PressModelBuilder, outcome: passed, detail: logit error 4e-06}
 qwen3_5_moe: {exporter: PressMobiusBuilder, outcome: passed, detail: logit error 5e-06}
 qwen3_5_text: {exporter: PressModelBuilder, outcome: passed, detail: logit error 4e-06}
 qwen3_5_vl_text: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
@@ -113,10 +113,10 @@ qwen3_next: {exporter: PressMobiusBuilder, outcome: passed, detail: logit error 
 qwen3_omni_moe: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
 qwen3_vl_moe: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
 qwen3_vl_text: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
-seed_oss: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None'}
+seed_oss: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for model.layers.0.self_attn.o_proj.bias in the checkpoint.'}
 shieldgemma2: {exporter: PressMobiusBuilder, outcome: not tried, detail: transformers has no language model of this type, own_code: true}
 smollm3: {exporter: PressModelBuilder, outcome: passed, detail: logit error 2e-06, tied: true}
-solar_open: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with AssertionError: assert value.const_value is not None'}
+solar_open: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the export stops with ValueError: Mobius finds no weights for model.layers.0.mlp.gate_proj.weight in the checkpoint.'}
 stablelm: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the exported graph stops with InvalidGraph: [ONNXRuntimeError] : 10 : INVALID_GRAPH : This is an invalid model. In Node, ("node_GroupQueryAttention_3", GroupQueryAttention, "com.microsoft", -1) : [...]'}
 starcoder2: {exporter: PressMobiusBuilder, outcome: passed, detail: logit error 9e-07, tied: true}
 xglm: {exporter: PressMobiusBuilder, outcome: failed, detail: 'the exported graph is wrong: logit error 15 (limit 0.001)', tied: true}

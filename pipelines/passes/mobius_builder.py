@@ -30,9 +30,14 @@ class PressMobiusBuilder(MobiusBuilder):  # type: ignore[misc]
         source, output = handlers.checkpoint_folder(model.model_name_or_path), Path(output_model_path)
         remote = bool(model.get_load_kwargs().get("trust_remote_code"))
         provider = self.EP_MAP.get(self.accelerator_spec.execution_provider, "cpu")
+
+        def read_config(*arguments: Any, **options: Any) -> Any:
+            """Mobius forgets what the user has allowed when it reads the config a second time."""
+            return gemma4_config.from_pretrained(*arguments, **options | {"trust_remote_code": remote})
+
         with ExitStack() as stack:
             gemma4_experts.install(stack)
-            stack.enter_context(patch("transformers.AutoConfig.from_pretrained", gemma4_config.from_pretrained))
+            stack.enter_context(patch("transformers.AutoConfig.from_pretrained", read_config))
             stack.enter_context(patch("mobius._builder._download_weights", mobius_weights.read))
             # Mobius would ask the Hub for the folder's name.
             stack.enter_context(
@@ -40,7 +45,7 @@ class PressMobiusBuilder(MobiusBuilder):  # type: ignore[misc]
             )
             # Where images attend both ways (the 26B and 31B), Mobius's rewrite for a named provider
             # drops the sliding window and gives every layer the same RoPE table, without an error.
-            text = gemma4_config.from_pretrained(source, trust_remote_code=remote).get_text_config()
+            text = read_config(source).get_text_config()
             tuned_for = "default" if getattr(text, "use_bidirectional_attention", None) else provider
             built = mobius.build(
                 str(source), dtype=_DTYPES[config.precision], execution_provider=tuned_for, trust_remote_code=remote

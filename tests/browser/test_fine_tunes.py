@@ -1,14 +1,57 @@
 import re
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 from huggingface_hub import ModelCard
+from peft import PeftModel
 from playwright.sync_api import expect
+from transformers import AutoTokenizer
 
+from pipelines.measure.reference import _PROBE
+from pipelines.runtime import segments
+from pipelines.spec import DEFAULT_MODEL
 from pipelines.store.database import Store
 from tests import product, tuning
 from tests.in_process import Bench
 from tests.stand_in import TOKENS
+
+
+def ask_for_a_build(page, folder):
+    page.get_by_role("combobox", name="Model", exact=True).fill(str(folder))
+    page.keyboard.press("Enter")
+    page.get_by_role("checkbox", name="q4_k_m").uncheck()
+    page.get_by_text("Measurements and tolerance").click()
+    for measure in ("MMLU or", "Drift", "Speed"):
+        page.get_by_role("checkbox", name=re.compile(f"^{measure}")).uncheck()
+
+
+@pytest.mark.slow
+def test_a_trained_lora_of_smollm2_builds_as_peft_runs_it(visit, real_model, tmp_path):
+    base = real_model(DEFAULT_MODEL)
+    tuning.train(base, tmp_path / "lora")
+    with product.server(tmp_path / "home") as server:
+        page = visit(server.url)
+        ask_for_a_build(page, tmp_path / "lora")
+        page.get_by_role("checkbox", name="fp32").check()
+        page.get_by_role("checkbox", name="int8").uncheck()
+        page.get_by_label("Adapter's base").fill(str(base))  # The stand-in Hub doesn't have it.
+        page.get_by_role("button", name="Start").click()
+        expect(page.get_by_role("heading", name="lora: ")).to_be_visible()
+        page.get_by_role("heading", name=re.compile("lora: (done|failed)")).wait_for(timeout=400_000)
+    store = Store(tmp_path / "home")
+    [variant] = store.get(store.resolve("latest")).variants
+    assert (variant.name, variant.status) == ("cpu-fp32", "done")
+
+    tokens, plain = AutoTokenizer.from_pretrained(base).encode(_PROBE), tuning.load(base)
+    untuned = tuning.logits(plain, tokens)
+    expected = tuning.logits(PeftModel.from_pretrained(plain, tmp_path / "lora"), tokens)
+    moved = np.abs(expected - untuned).max()
+    error = np.abs(segments.exact_logits(Path(variant.path), tokens) - expected).max()
+    print(f"Over {len(tokens)} tokens the LoRA moves the logits by {moved:.2g}, and the build is within {error:.2g}.")
+    assert moved > 1
+    assert error < 1e-3
 
 
 @pytest.mark.slow
@@ -21,12 +64,7 @@ def test_from_a_trainers_folder_to_a_build_of_its_adapter(visit, checkpoint, hub
     with product.server(tmp_path / "home", HF_HUB_CACHE=str(tmp_path / "cache")) as server:
         page = visit(server.url)
         model, start = page.get_by_role("combobox", name="Model", exact=True), page.get_by_role("button", name="Start")
-        model.fill(str(tmp_path / "run"))
-        page.keyboard.press("Enter")
-        page.get_by_role("checkbox", name="q4_k_m").uncheck()
-        page.get_by_text("Measurements and tolerance").click()
-        for measure in ("MMLU or", "Drift", "Speed"):
-            page.get_by_role("checkbox", name=re.compile(f"^{measure}")).uncheck()
+        ask_for_a_build(page, tmp_path / "run")
         start.click()
         expect(page.get_by_role("alert")).to_contain_text(f"the newest is {newest}")
         expect(page.get_by_role("radio", name="checkpoint-500")).to_be_visible()

@@ -16,7 +16,7 @@ from pipelines.publish import recipe_folder
 from pipelines.runtime import segments
 from pipelines.service import runs
 from pipelines.service.limits import Limits
-from pipelines.spec import DEFAULT_MODEL, RunSpec
+from pipelines.spec import RunSpec
 from pipelines.store import examples
 from pipelines.store.database import Store
 from tests import tiny, tuning
@@ -233,16 +233,3 @@ def test_a_shared_server_counts_the_base(adapter, checkpoint, hub, tmp_path):
     proposal = runs.propose(store, RunSpec(model="alice/lora", base="alice/tiny", measure="none"), None, shared=True)
     with pytest.raises(Refused, match="takes models up to"):
         Limits(max_model=200_000).check_size(store, proposal.record, proposal.estimate)
-
-
-@pytest.mark.slow
-def test_a_trained_lora_of_smollm2_builds_as_peft_runs_it(real_model, bench, tmp_path):
-    base = real_model(DEFAULT_MODEL)
-    tuning.train(base, tmp_path)
-    record = bench.run(tmp_path, base=str(base), precision="fp32")
-    tokens = hf.AutoTokenizer.from_pretrained(base).encode("The capital of France is a city on the Seine.")
-    plain = tuning.load(base)
-    untuned = tuning.logits(plain, tokens)
-    expected = tuning.logits(peft.PeftModel.from_pretrained(plain, tmp_path), tokens)
-    assert np.abs(expected - untuned).max() > 1
-    assert np.abs(segments.exact_logits(Path(record.variants[0].path), tokens) - expected).max() < 1e-3

@@ -47,9 +47,9 @@ SLOWER = {
     "qwen3.5": ("qwen3.5", decoders, "FAMILIES", (), "not currently supported"),
     "qwen3-moe": ("qwen3-moe", decoders, "FAMILIES", (), "not currently supported"),
     "vectors": ("gemma3", decoders, "MIXINS", INEXACT, WRONG),
-    "text config": ("qwen3.5-vision", text_config, "install", lambda stack, config: config, "token_id|attribute"),
+    "text config": ("gemma3-vision", text_config, "install", lambda stack, config: config, "has no attribute"),
     "runtime type": ("gpt2", runtime_type, "correct", lambda *arguments: None, "onnxruntime-genai stops"),
-    "linked weights": ("gemma4-dense", mobius_weights, "read", _download_weights, "outside|escape|symlink|link"),
+    "linked weights": ("gemma4-dense", mobius_weights, "read", _download_weights, "Unsafe weight filename"),
 }
 
 

@@ -37,6 +37,7 @@ def test_a_card_inherits_the_base_and_the_licence(checkpoint, bench, hub, tmp_pa
             provenance.stating(record, base, licence)
 
 
+@pytest.mark.slow
 def test_push_states_what_a_folder_does_not(checkpoint, bench, hub, tmp_path):
     folder = shutil.copytree(checkpoint("llama"), tmp_path / "mine", ignore=shutil.ignore_patterns("README.md"))
     record = bench.run(folder, precision="fp32")

@@ -1,7 +1,6 @@
 """Gemma 3's text decoder for the builder of onnxruntime-genai 0.15.2.
 
-It reads a RoPE setting that transformers 5 no longer has, and rounds the embeddings' scale to two decimals.
-Mobius 0.1.0 accepts the architecture and builds it wrong.
+It reads a RoPE setting that transformers 5 no longer has. Mobius 0.1.0 accepts the architecture and builds it wrong.
 """
 
 from typing import Any
@@ -17,7 +16,6 @@ class Gemma3Model(builder.Gemma3Model):  # type: ignore[misc]
     def __init__(self, config: Any, *arguments: Any) -> None:
         config.rope_local_base_freq = None
         super().__init__(config, *arguments)
-        self.embed_attrs["scale"] = self.hidden_size**0.5
 
     def make_rotary_embedding_multi_cache(self) -> None:
         """`LayerAttention` makes a table for each kind of layer."""

@@ -63,7 +63,7 @@ def main() -> None:
             record = store.load(run)
             assert record.status == "done", record.error
             card.target("Minutes for the default run", (time.perf_counter() - started) / 60, at_most=6)
-            card.note("Its answer", record.recommendation.variant)
+            card.note("Its answer", record.picks[0].variant)
             print(*(f"{step.elapsed_s:4.0f} s  {step.label}" for step in record.steps), sep="\n", file=sys.stderr)
 
             for number in range(1000):

@@ -11,7 +11,7 @@ from pipelines.report import format, own_scores, sentences, templates, terminal
 T = TypeVar("T")
 _OUTCOMES = {"within": "within tolerance", "worse": "measurably worse", "undecided": "undecided"}
 _PICKS = {"proven": "the pick", "likely": "the likely pick", "closest": "the closest"}
-_FAULTS = dict.fromkeys(("mmlu", "cloze", "examples", "tasks", "wer"), "seems to lose too much")
+_FAULTS = dict.fromkeys(("mmlu", "cloze", "examples", "tasks", "wer"), "its score seems to drop too far")
 _FAULTS |= {"drift": "drifts too far", "repetition": "repeats itself"}
 
 

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import yaml
+from huggingface_hub import ModelCard
 
 from pipelines.judge.view import with_tolerance
 from pipelines.measure.repetition import describe
@@ -58,7 +60,11 @@ def test_a_large_loss_at_chance_overrules_drift():
     made = record(baseline, {"cpu-int4": asked(100, skill=0, handicap=0.25) | {"drift": drift(0.05)}})
     assert (made.variants[0].verdict.basis, made.variants[0].verdict.outcome) == ("drift", "within")
     assert picked(made) == [("cpu-int4", "closest")]
-    assert tables.summary(tables.entries([made])).rows[1][1].startswith("within tolerance, but seems to lose too much")
+    assert (
+        tables.summary(tables.entries([made]))
+        .rows[1][1]
+        .startswith("within tolerance, but its score seems to drop too far")
+    )
 
 
 def test_drift_bars_a_likely_pick_but_not_a_proof_on_questions():
@@ -115,7 +121,9 @@ def test_a_build_that_always_gives_one_letter_is_flagged():
 def test_only_mmlu_is_published_as_mmlu(file, name, available, kind):
     made = record(asked(114), {"cpu-int8": asked(114)}, mmlu=file)
     made.variants[0].mmlu.source, made.data["questions"].available = name, available
-    assert card.metadata(made, "a/b", made.variants)["model-index"][0]["results"][0]["dataset"]["type"] == kind
+    [entry] = ModelCard(f"---\n{yaml.safe_dump(card.metadata(made, 'a/b', made.variants))}---\n").data.eval_results
+    assert (entry.dataset_type, entry.metric_value) == (kind, round(100 * made.variants[0].mmlu.accuracy, 2))
+    assert f"114 of {available} questions" in entry.dataset_name
 
 
 def test_identical_transcripts_are_a_likely_pick():

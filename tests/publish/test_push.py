@@ -64,8 +64,9 @@ def test_the_cli_pushes_a_variant_whose_card_is_true_and_runs(record, home, hub,
     )
     card = ModelCard(repo.files["README.md"].decode())
     assert (card.data.license, card.data.library_name) == ("apache-2.0", "onnxruntime-genai")
-    assert card.data.eval_results[0].metric_value == round(100 * variant.mmlu.accuracy, 2)
-    assert "24 of 281 questions" in card.data.eval_results[0].dataset_name
+    assert not card.data.eval_results  # Its score is at chance.
+    assert f"{100 * variant.mmlu.accuracy:.1f} (" in card.text.replace("\\", "")
+    assert "24 of 281 questions" in card.text
     assert "not a GGUF" in card.text
     run_snippet(card.text, tmp_path)
 

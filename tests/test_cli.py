@@ -109,9 +109,9 @@ def test_the_wheel_holds_all_that_the_product_needs(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", "."], cwd=tmp_path, check=True
     )
-    assert set(space.tree()) - {"README.md", "requirements.txt"} <= set(
-        zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
-    )
+    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
+    assert set(space.tree()) - {"README.md", "requirements.txt", "LICENSE"} <= set(names)
+    assert any(name.endswith(".dist-info/licenses/LICENSE") for name in names)
 
 
 def test_the_generated_docs_are_current():

@@ -50,11 +50,12 @@ def test_push_states_what_a_folder_does_not(checkpoint, bench, hub, tmp_path):
 
 
 def test_the_snippet_survives_an_empty_reply(checkpoint, bench, hub, tmp_path):
-    folder = shutil.copytree(bench.run(checkpoint("llama"), precision="fp32").variants[0].path, tmp_path / "silent")
+    record = bench.run(checkpoint("llama"), precision="fp32")
+    folder = shutil.copytree(record.variants[0].path, tmp_path / "silent")
     config = layout.read_config(folder)
     config["model"]["eos_token_id"] = list(range(config["model"]["vocab_size"]))
     layout.write_config(folder, config)
     hub.host("alice/silent", folder)
-    code = snippets.usage("alice/silent", "", "cpu", "chat")
+    code = snippets.examples(record, "alice/silent", record.variants)[0].code
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, "\n"), done.stderr
+    assert (done.returncode, done.stdout) == (0, "\n\n"), done.stderr

@@ -10,7 +10,7 @@ from huggingface_hub import get_token
 from components.visitors import Gate, Visitor
 from pipelines.errors import Refused
 from pipelines.judge.view import with_tolerance
-from pipelines.plan import request
+from pipelines.plan import request, resizing
 from pipelines.record import Data, Record
 from pipelines.service import reopening, runs, sizing
 from pipelines.service.dispatcher import Dispatcher
@@ -134,6 +134,7 @@ class Access:
         run_id: str | None,
         *,
         questions: int | None = None,
+        sizes: tuple[int, ...] = (),
         prove: bool = False,
         judging: dict[str, Any] | None = None,
     ) -> None:
@@ -141,6 +142,8 @@ class Access:
         record = with_tolerance(self.store.load(self.own(visitor, run_id).id), judging or {})
         if questions is not None:
             reopening.extend(record, questions)
+        if sizes:
+            resizing.add(record, sizes)
         more_s = reopening.time_to_prove(record) if prove else None
         if prove and not more_s:
             raise Refused("This run has nothing left that it could prove; reload the page to see its picks.")
@@ -150,7 +153,7 @@ class Access:
                 self.limits.check_budget(more_s)
                 self.limits.check_size(self.store, record, sizing.estimate(self.store, record))
             lock = reopening.reopen(
-                self.store, record.id, questions=questions, more_s=more_s, judging=judging, unattended=True
+                self.store, record.id, questions=questions, sizes=sizes, more_s=more_s, judging=judging, unattended=True
             )
             self._queued(visitor, record.id)
             lock.release()

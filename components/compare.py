@@ -19,15 +19,23 @@ from pipelines.plan import options
 from pipelines.record import ACTIVE, Record
 from pipelines.report import changes, documents, figures, format, panels, tables
 from pipelines.service import changed_replies, reopening, runs
-from pipelines.spec import JUDGING_OPTIONS
+from pipelines.spec import JUDGING_OPTIONS, RunSpec
 from pipelines.store import examples
 
-_PLOTS = 21
+_PLOTS = 22
 _REMEMBERED = 16
 _ON_BUTTON = """element.addEventListener('click', (event) => {
     const button = event.target.closest('button');
     if (button) trigger('select', {...button.dataset});
 });"""
+
+# Gradio passes on none of a plot's events, and replaces its element at will, so this listens on the document.
+_ON_CURVE = f"""document.addEventListener('pointerover', (event) => {{
+    const plot = event.target.closest?.('.js-plotly-plot');
+    if (plot?.layout?.meta !== '{figures.SIZES}') return;
+    plot.removeAllListeners('plotly_click');
+    plot.on('plotly_click', ({{points}}) => points[0].customdata && trigger('select', {{size: points[0].customdata}}));
+}});"""
 
 
 class _Drawn(NamedTuple):
@@ -53,7 +61,7 @@ def _links(view: View, record: Record) -> str:
 def outline(record: Record) -> Any:
     """It changes when there is something new to compare, not with every step of progress."""
     results = [
-        (each.status, bool(each.mmlu), bool(each.examples), bool(each.drift), bool(each.speed))
+        (each.status, bool(each.mmlu), bool(each.examples), bool(each.drift), bool(each.speed), str(each.search))
         for each in record.results
     ]
     rounds = sum(each.seconds is not None for each in record.rounds)
@@ -78,17 +86,24 @@ class CompareTab:
         with gr.Row(elem_classes="op-extend", visible=False) as self._extending:
             self._size = gr.Textbox(label="Questions in all", max_lines=1)
             extend = gr.Button("Extend the sample")
+        with gr.Row(elem_classes="op-extend", visible=False) as self._fitting:
+            info = "Type one, or click the predicted curve in “Drift against size”."
+            self._fit = gr.Textbox(label="Another size", info=info, placeholder="such as 105MB", max_lines=1)
+            fit = gr.Button("Build this size")
+        curve = html(js_on_load=_ON_CURVE)
         self._plots = [gr.Plot(show_label=False, visible=False)]
         with gr.Row(elem_classes="op-plots"):
             self._plots += [gr.Plot(show_label=False, visible=False) for _ in range(_PLOTS - 1)]
         self._evidence = html()
         judging = list(self._judging.values())
-        self._optional = [self._prove, self._controls, self._extending, *self._plots]
+        self._optional = [self._prove, self._controls, self._extending, self._fitting, *self._plots]
         self._texts = [self._overview, self._results, self.changes, self._evidence]
         self.outputs = [*self._optional, *self._texts, self._not_applied, self._size, self.others, *judging]
         self.actions = [
             self._prove.click(self._on_prove, view, None, **QUIET),
             gr.on([extend.click, self._size.submit], self._on_extend, [view, self._size], None, **QUIET),
+            gr.on([fit.click, self._fit.submit], self._on_fit, [view, self._fit], None, **QUIET),
+            curve.select(self._on_curve, view, None, **QUIET),
             self.others.input(self._on_others, [view, self.others], None, **IN_ORDER),
             gr.on([each.input for each in judging], self._on_judging, [view, *judging], self._not_applied, **IN_ORDER),
         ]
@@ -99,6 +114,20 @@ class CompareTab:
         questions = reopening.sample_size(self._access.record(visitor, view.run), size)
         self._access.resume(visitor, view.run, questions=questions, judging=view.judging)
         gr.Info("The new questions are queued. These results stay until they are answered.")
+
+    def _add_sizes(self, view: View, typed: Any, request: gr.Request) -> None:
+        if not (sizes := RunSpec.parse(model="any", fit=str(typed)).sizes):
+            raise Refused("No size was given; type one, such as 105MB.")
+        self._access.resume(self._access.gate.visitor(request), view.run, sizes=sizes, judging=view.judging)
+        gr.Info(f"A build of {' and one of '.join(map(format.size, sizes))} is queued. Runs has its progress.")
+
+    @explained
+    def _on_fit(self, view: View, typed: str, request: gr.Request) -> None:
+        self._add_sizes(view, typed or "", request)
+
+    @explained
+    def _on_curve(self, view: View, clicked: gr.EventData, request: gr.Request) -> None:
+        self._add_sizes(view, getattr(clicked, "size", ""), request)
 
     @explained
     def _on_prove(self, view: View, request: gr.Request) -> None:
@@ -167,6 +196,7 @@ class CompareTab:
         updates: Updates = {}
         if record.recorded or record.status in ACTIVE:
             return updates
+        updates[self._fitting] = gr.update(visible=any(variant.curve for variant in record.variants))
         if seconds := reopening.proof_s(record):
             updates[self._prove] = gr.update(value=f"Prove it, in about {format.duration(seconds)}", visible=True)
         if not (size := reopening.next_sample_size(record)):

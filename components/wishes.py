@@ -58,7 +58,9 @@ class Wish:
     def choices(self, task: str) -> dict[str, list[str]]:
         """Those of each list's choices that are offered. The others keep their ticks, unseen and unsent."""
         backends = self._backends() or BACKENDS
-        precisions = [name for name in presets.PRESETS if set(presets.backends_for(name, task)) & set(backends)]
+        precisions = [
+            name for name in options.choices("precision") if set(presets.backends_for(name, task)) & set(backends)
+        ]
         measures = _SPEECH_MEASURES if task == "speech" else options.choices("measure")
         return {"precision": precisions, "measure": list(measures)}
 

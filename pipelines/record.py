@@ -188,6 +188,27 @@ class Speed(Timing, Measured):
     threads: int | None = None
 
 
+class AtContext(Measured):
+    """Generating the last tokens that the context has room for."""
+
+    tokens: int
+    decode_tokens_per_s: float
+    peak_memory_bytes: int  # A GPU's included.
+
+
+class Tried(BaseModel):
+    """A size that a search built, and its drift on text that is kept for searching."""
+
+    fit_bytes: int
+    kl: float
+    kl_interval: Interval | None
+
+
+class Search(BaseModel):
+    tried: list[Tried] = []
+    outcome: str | None = None  # Why it ended where it did, once it has.
+
+
 class PytorchRow(BaseModel):
     name: str
     speed: Speed | None = None
@@ -310,6 +331,9 @@ class Result(BaseModel):
     check_s: float | None = None
     peak_memory_bytes: int | None = None  # While building and checking.
     workflow: dict[str, Any] | None = None
+    fit_bytes: int | None = None
+    search: Search | None = None
+    curve: list[tuple[int, float]] = []  # Bytes, and the KL that calibration predicts there, up to a factor.
     checks: list[Check] = []
     layers: list[Layer] = []
     files: dict[str, str] = {}  # Name -> SHA-256, as checked.
@@ -318,6 +342,7 @@ class Result(BaseModel):
     examples: Examples | None = None
     drift: Drift | None = None
     speed: Speed | None = None
+    at_context: AtContext | None = None
     repetition: Repetition | None = None
     reply: Turn | None = None  # To a prompt that every build is given.
     speech: Speech | None = None
@@ -330,6 +355,10 @@ class Result(BaseModel):
     @property
     def name(self) -> str:
         return f"{self.backend}-{self.precision}"
+
+    @property
+    def is_searching(self) -> bool:
+        return self.search is not None and self.search.outcome is None
 
 
 class Step(BaseModel):

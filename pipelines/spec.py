@@ -16,6 +16,7 @@ BACKENDS: tuple[Backend, ...] = get_args(Backend)
 
 # Variants that are not a precision of their own.
 FIT, AS_IS, IMPORTED = "fit", "as-is", "imported"
+AUTO = "auto"  # The precision that is searched for.
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_PRECISIONS = ("int8", "q4_k_m")
@@ -65,6 +66,14 @@ def _names(value: Any) -> Any:
 
 def _lowered(value: Any) -> Any:
     return tuple(dict.fromkeys(name.lower() for name in _names(value)))
+
+
+def _sizes(value: Any) -> Any:
+    """One size stays a number, as records have always had it."""
+    sizes = tuple(dict.fromkeys(map(parse_size, _names(value)))) if isinstance(value, str | list | tuple) else (value,)
+    if any(isinstance(size, int) and size <= 0 for size in sizes):
+        raise ValueError("--fit takes sizes greater than 0, such as 105MB")
+    return sizes if len(sizes) > 1 else next(iter(sizes), None)
 
 
 def _word(value: Any) -> Any:
@@ -142,15 +151,26 @@ class RunSpec(BaseModel):
         ),
     ] = None
     fit: Annotated[
-        int | None,
-        Field(gt=0),
-        BeforeValidator(parse_size),
+        int | tuple[int, ...] | None,
+        BeforeValidator(_sizes),
         Option(
             "build",
             "Also fit a size",
-            "adds the best variant of at most this size",
-            "SIZE",
-            "105MB",
+            "adds the best variant of at most this size, or of each of several",
+            "LIST",
+            "90MB, 105MB",
+            visitors=True,
+            task="text",
+        ),
+    ] = None
+    context: Annotated[
+        int | None,
+        Field(ge=512),  # A window of drift.
+        Option(
+            "build",
+            "Context, in tokens",
+            "the longest prompt and reply together; a shorter one saves size and memory",
+            example="4096",
             visitors=True,
             task="text",
         ),
@@ -213,6 +233,32 @@ class RunSpec(BaseModel):
             task="text",
         ),
     ] = (128, 32, 512)
+    max_memory: Annotated[
+        int | None,
+        Field(gt=0),
+        BeforeValidator(parse_size),
+        Option(
+            "measure",
+            "Most memory",
+            "a pick must generate within this, at the context if one is set",
+            "SIZE",
+            "2GB",
+            visitors=True,
+            task="text",
+        ),
+    ] = None
+    min_speed: Annotated[
+        float | None,
+        Field(gt=0),
+        Option(
+            "measure",
+            "Least speed, in tokens/s",
+            "a pick must decode this fast here, at the context if one is set",
+            example="20",
+            visitors=True,
+            task="text",
+        ),
+    ] = None
     seed: Annotated[
         int, Field(ge=0, lt=2**32), Option("measure", "Seed", "for the samples and the calibration", visitors=True)
     ] = 0
@@ -407,7 +453,16 @@ class RunSpec(BaseModel):
             raise ValueError("the workflow is empty; give one with an input_model and passes")
         if self.workflow and (self.precision or self.fit):
             raise ValueError("an imported workflow sets its own precision; leave out --precision and --fit")
+        if AUTO in self.precision and "drift" not in self.measure:
+            raise ValueError("auto searches by drift; keep drift in --measure, or take auto out of --precision")
+        if (self.max_memory or self.min_speed) and "speed" not in self.measure:
+            raise ValueError("--max-memory and --min-speed are judged by the timing; keep speed in --measure")
         return self
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """To fit, in bytes."""
+        return (self.fit,) if isinstance(self.fit, int) else self.fit or ()
 
     @property
     def asks_questions(self) -> bool:

@@ -47,6 +47,7 @@ def build_parser() -> ArgumentParser:
     _command(commands, "show", "viewing:show", "show a run's results", run=True, json=True)
     resume = _command(commands, "resume", "running:resume", "do what a run still lacks", run=True, json=True)
     resume.add_argument("--questions", metavar="N|all", help="extend its sample; only the new questions are scored")
+    resume.add_argument("--fit", metavar="LIST", action="append", help="add builds of these sizes, such as 90MB")
     resume.add_argument("--budget", metavar="TIME", help="spend up to this much more on proving its picks, such as 10m")
     _command(commands, "cancel", "keeping:cancel", "stop a run", run=True)
     _command(commands, "delete", "keeping:delete", "delete a run and what only it uses", run=True)

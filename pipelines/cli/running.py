@@ -81,8 +81,8 @@ def resume(arguments: Namespace) -> int:
     store = Store()
     run_id = store.resolve(arguments.run)
     questions = reopening.sample_size(store.load(run_id), arguments.questions) if arguments.questions else None
-    more_s = RunSpec.parse(model="any", budget=arguments.budget).budget
-    lock = reopening.reopen(store, run_id, questions=questions, more_s=more_s)
+    more = RunSpec.parse(model="any", budget=arguments.budget, fit=arguments.fit)
+    lock = reopening.reopen(store, run_id, questions=questions, sizes=more.sizes, more_s=more.budget)
     records = _carry_out(store, [(store.load(run_id), lock)], get_token())
     print_records(store, records, as_json=arguments.json)
     return _exit_status(records[0])

@@ -3,10 +3,10 @@
 import difflib
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pipelines import hub
 from pipelines.data import (
@@ -36,6 +36,7 @@ OPTIONS = {
     "calibration": "calibration",
     "audio": "audio",
 }
+_SEARCH_CHARACTERS, _SEARCH_CONVERSATIONS = 100_000, 200
 
 
 class Gathered(NamedTuple):
@@ -52,7 +53,7 @@ def named(spec: RunSpec) -> list[str]:
     return [role for role, option in OPTIONS.items() if getattr(spec, option)]
 
 
-def read(spec: RunSpec, roles: Iterable[str]) -> dict[str, Gathered]:
+def read(spec: RunSpec, roles: Sequence[str]) -> dict[str, Gathered]:
     columns = Columns(spec.columns)
     readers = {
         "questions": lambda: questions(spec, columns),
@@ -60,7 +61,7 @@ def read(spec: RunSpec, roles: Iterable[str]) -> dict[str, Gathered]:
         "calibration": lambda: text("calibration", spec.calibration, columns),
         "audio": lambda: audio(spec.audio, columns),
     }
-    wanted = list(roles)
+    wanted = [role for role in roles if role != "search"]
     # The examples stand in for the texts that the user didn't name.
     shares = set()
     if "examples" in wanted:
@@ -76,7 +77,26 @@ def read(spec: RunSpec, roles: Iterable[str]) -> dict[str, Gathered]:
         raise Refused(
             "The drift text is also calibration text, which would flatter the result; give two different texts."
         )
+    if "search" in roles:
+        found |= _set_aside(found)
     return found
+
+
+def _set_aside(found: dict[str, Gathered]) -> dict[str, Gathered]:
+    """A search gets the end of the drift text, which is then no part of anything that judges."""
+    drift = found["drift"]
+    if not (chats := conversations.loads(drift.content)):
+        cut = max(2 * len(drift.content) // 3, len(drift.content) - _SEARCH_CHARACTERS)
+        search = Gathered(drift.name, drift.content[cut:])
+        return {"drift": drift._replace(content=drift.content[:cut]), "search": search}
+    if len(chats) < 2:
+        raise Refused(f"{drift.name} has too few conversations to both search and judge on; give more.")
+    cut = max(4 * len(chats) // 5, len(chats) - _SEARCH_CONVERSATIONS)
+    judged: dict[str, Any] = {"content": conversations.dumps(chats[:cut]), "available": cut}
+    note = f"The search takes {counted(len(chats) - cut, 'conversation')} of {drift.name}, on which no build is judged."
+    search = drift._replace(content=conversations.dumps(chats[cut:]), note=note, preview=None)
+    alike = {role: item._replace(**judged) for role, item in found.items() if item.content == drift.content}
+    return alike | {"search": search}
 
 
 def _note(path: Path, reading: Reading) -> str | None:

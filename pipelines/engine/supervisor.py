@@ -13,7 +13,7 @@ from pipelines.engine.run_log import RunLog
 from pipelines.engine.scheduler import Scheduler
 from pipelines.errors import Failed, Refused
 from pipelines.judge.view import view
-from pipelines.plan import budget, tracks, wanted
+from pipelines.plan import budget, resizing, tracks, wanted
 from pipelines.record import Record, Round, Status, now
 from pipelines.stages.costs import Costs
 from pipelines.stages.known import Known
@@ -22,6 +22,7 @@ from pipelines.store.database import Store, Unwritable, writing
 
 _SAVE_EVERY_S = 1.0
 _GRACE = 1.04  # A round that would end later than this share of the budget is given up.
+_SEARCH_SHARE = 0.6  # Of a budget. The rest is for judging what the search finds.
 
 
 class _Stopped(Exception):  # noqa: N818
@@ -96,11 +97,20 @@ class Supervisor:
         self._tidy()
         self._store.keep_reserve()
         self._reach_goals()
+        self._search()
         budget_s, failures = self._here.spec.budget, self._scheduler.known.failures
         while budget_s and (added := budget.next_round(self._record, budget_s - self._elapsed_s)):
             self._deadline_s = _GRACE * budget_s
             if not self._go_another_round(added) or self._scheduler.known.failures != failures:
                 return
+
+    def _search(self) -> None:
+        until_s = _SEARCH_SHARE * (self._here.spec.budget or math.inf)
+        while variants := resizing.advance(self._record, has_time=self._elapsed_s < until_s):
+            self._here = self._here.model_copy(update={"variants": variants})
+            self._earlier = self._record.model_copy(update={"status": "running", "error": None, "variants": variants})
+            self._viewed = None
+            self._reach_goals()
 
     def _go_another_round(self, added: Round) -> bool:
         """As in an extension, the finished results stay in the record until their successors are finished too."""

@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pipelines.judge import own_tasks, verdicts
+from pipelines.judge import constraints, own_tasks, verdicts
 from pipelines.record import Difference, Interval, Record, Result, Sample
 
 # Within its limit; seemingly so, on too little; seemingly beyond it; or at chance, and telling nothing.
 Standing = Literal["fine", "unsure", "beyond", "silent"]
+LIMITS = ("memory", "speed")  # Topics that are not about quality.
 
 
 @dataclass(frozen=True)
 class Finding:
-    topic: Sample | Literal["tasks", "repetition"]
+    topic: Sample | Literal["tasks", "repetition"] | constraints.Topic
     standing: Standing
     text: str  # A clause about the variant.
 
@@ -112,16 +113,24 @@ def _of_repetition(variant: Result) -> Finding | None:
     return None
 
 
+def _of_constraints(record: Record, variant: Result) -> list[Finding]:
+    return [
+        Finding(each.topic, "unsure" if each.excess is None else "beyond" if each.excess > 1 else "fine", each.text)
+        for each in constraints.of(record, variant)
+    ]
+
+
 def _all(record: Record, variant: Result) -> list[Finding]:
     found = [_of_examples(record, variant), *(_of_questions(record, variant, sample) for sample in verdicts.SCORES)]
     found += [*_of_tasks(record, variant), _of_speech(record, variant), _of_drift(record, variant)]
-    return [finding for finding in (*found, _of_repetition(variant)) if finding]
+    return [finding for finding in (*found, _of_repetition(variant), *_of_constraints(record, variant)) if finding]
 
 
 def of(record: Record, variant: Result) -> list[Finding]:
     """Those that have a say. Beside the user's own examples, no other measure of quality has."""
     own = verdicts.on_examples(record, variant)
-    return [finding for finding in _all(record, variant) if not own or finding.topic in {own.basis, "repetition"}]
+    found = _all(record, variant)
+    return [finding for finding in found if finding.topic in {own.basis, "repetition", *LIMITS}] if own else found
 
 
 def overruled(record: Record, variant: Result) -> list[Finding]:

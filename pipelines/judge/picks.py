@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 
 from pipelines import durations
-from pipelines.judge import findings, forecast, verdicts
+from pipelines.judge import constraints, findings, forecast, verdicts
 from pipelines.judge.findings import Finding
-from pipelines.record import Pick, Record, Result
+from pipelines.record import Pick, Record, Result, Search
 
 
 def choose(record: Record) -> list[Pick]:
@@ -38,7 +38,9 @@ def by_preference(record: Record, variants: Iterable[Result]) -> list[Result]:
 
 
 def _is_proven(record: Record, variant: Result) -> bool:
-    return bool(variant.verdict and variant.verdict.outcome == "within" and not findings.against(record, variant))
+    is_measured = all(each.excess is not None for each in constraints.of(record, variant))
+    is_within = bool(variant.verdict and variant.verdict.outcome == "within")
+    return is_within and is_measured and not findings.against(record, variant)
 
 
 def _is_likely(record: Record, variant: Result) -> bool:
@@ -53,7 +55,8 @@ def _distance(record: Record, variant: Result) -> tuple[float, ...]:
     errors = verdicts.wer_difference(variant, record.baseline)
     own = variant.examples and variant.examples.difference
     return (
-        len(findings.against(record, variant)),
+        sum(finding.topic not in findings.LIMITS for finding in findings.against(record, variant)),
+        constraints.excess(record, variant),
         -own.delta if own else 0,
         variant.drift.kl if variant.drift else math.inf,
         -change.delta if change and verdicts.ranking(record) else errors[0] if errors else math.inf,
@@ -70,6 +73,8 @@ def _pick(record: Record, variants: list[Result]) -> Pick:
     else:
         best = min(ranked, key=lambda variant: _distance(record, variant))
         confidence, reason = "closest", _why_closest(record, best, variants)
+    if best.search and best.search.outcome:
+        reason += f" {_searched(best.search)}"
     if costs := findings.overruled(record, best):
         reason += f" Beside the examples, which decide, {_clauses(costs)}."
     passed_over = [_why_not(record, variant) for variant in ranked[: ranked.index(best)]]
@@ -79,6 +84,13 @@ def _pick(record: Record, variants: list[Result]) -> Pick:
     )
 
 
+def _searched(search: Search) -> str:
+    if not search.tried:
+        return str(search.outcome)
+    sizes = ", ".join(f"{each.fit_bytes / 1e6:g}" for each in search.tried)
+    return f"The search tried {sizes} MB, on other text. {search.outcome}"
+
+
 def _clauses(found: Iterable[Finding]) -> str:
     return "; ".join(finding.text for finding in found if finding.standing != "silent")
 
@@ -86,6 +98,8 @@ def _clauses(found: Iterable[Finding]) -> str:
 def _why_proven(record: Record, variant: Result) -> str:
     assert variant.verdict is not None
     reason = f"{variant.name} is proven. {variant.verdict.text}"
+    if met := constraints.of(record, variant):
+        reason += f" It meets your limits: {'; '.join(each.text for each in met)}."
     if costs := [finding for finding in findings.of(record, variant) if finding.standing == "beyond"]:
         reason += f" Its wording will differ from the source's: {_clauses(costs)}."
     return reason
@@ -113,7 +127,16 @@ def _outlook(record: Record, variant: Result) -> str:
 
 def _why_closest(record: Record, variant: Result, variants: list[Result]) -> str:
     found = findings.of(record, variant)
-    if against := findings.against(record, variant):
+    against = findings.against(record, variant)
+    if against and all(finding.topic in findings.LIMITS for finding in against):
+        binding = " and ".join(finding.topic for finding in against)
+        return (
+            f"Nothing here meets both the tolerance and your limit on {binding}. {variant.name} comes closest: "
+            f"{_clauses(against)}. Ease that limit, shorten the context, or widen the tolerance."
+        )
+    if not against and (unmeasured := [each.text for each in constraints.of(record, variant) if each.excess is None]):
+        return f"{variant.name} comes closest, but {' and '.join(unmeasured)}; run it where it can be timed."
+    if against:
         built = {each.precision for each in variants}
         wider = ["int8"] if (variant.bits_per_weight or 0) < 8 and "int8" not in built else []
         wider += [] if built & {"fp32", "fp16", "bf16"} else ["fp32" if variant.backend in {"cpu", "wasm"} else "fp16"]

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from pipelines.judge import margins, own_tasks, statistics
+from pipelines.judge import constraints, margins, own_tasks, statistics
 from pipelines.measure import intervals
 from pipelines.record import (
     Difference,
@@ -248,6 +248,8 @@ def _recommend(record: Record) -> Recommendation | None:
                 variant=None, reason="No variant is proven within tolerance yet; measure more, or widen it."
             )
         return Recommendation(variant=None, reason="Every variant is measurably worse; try more bits, or calibration.")
+    if not (sound := [variant for variant in sound if constraints.excess(record, variant) <= 1]):
+        return Recommendation(variant=None, reason="What is within tolerance breaks the limit on memory or speed.")
     timed = [variant for variant in sound if rate(variant)]
     if record.spec.prefer == "fastest" and timed:
         best, quality = max(timed, key=lambda variant: rate(variant) or 0), "fastest"

@@ -8,6 +8,8 @@ from pipelines.stages.base import stage_path
 from pipelines.stages.known import Known
 from pipelines.stages.tracks import Plan, Track
 
+_REQUEST = {"backend", "precision", "workflow", "fit_bytes", "search", "curve"}  # What no stage has to say again.
+
 
 def view(earlier: Record, plan: Plan, known: Known, home: str) -> Record:
     """`earlier` is the record as it stood when this attempt began: the request, and whatever it had finished."""
@@ -15,7 +17,7 @@ def view(earlier: Record, plan: Plan, known: Known, home: str) -> Record:
     record.pytorch, record.hardware, record.versions = [], dict(plan.hardware), plan.versions
     fresh = [_result(result, track, known, record) for result, track in zip(earlier.results, plan.tracks, strict=True)]
     for result, track in zip(fresh[1:], plan.variants, strict=True):
-        if track.is_proven(known):
+        if track.is_proven(known) and not result.is_searching:
             result.path = f"{home}/{stage_path(track.model.key)}/model"
             _enter_costs(result, track, known)
         if result.status == "done" and not plan.baseline.is_over(known):
@@ -32,7 +34,7 @@ def view(earlier: Record, plan: Plan, known: Known, home: str) -> Record:
         record.hardware, record.versions = earlier.hardware, earlier.versions
     if not is_over or not record.pytorch:
         record.pytorch = earlier.pytorch or record.pytorch
-    if is_over:
+    if is_over and not any(result.is_searching and result.status == "running" for result in fresh):
         _end(record, fresh)
     judge(record)
     return record
@@ -54,7 +56,7 @@ def judge(record: Record) -> None:
 
 
 def _result(asked: Result, track: Track, known: Known, record: Record) -> Result:
-    result = Result(backend=asked.backend, precision=asked.precision, workflow=asked.workflow)
+    result = Result(**asked.model_dump(include=_REQUEST))
     if not track.checks:
         result.size_bytes = (record.original or record.source).weight_bytes
     for stage in track.stages:
@@ -68,7 +70,7 @@ def _result(asked: Result, track: Track, known: Known, record: Record) -> Result
             result.ran_on += f"; timed in {result.speed.ran_on}"
     if problem := track.problem(known):
         result.status, result.error = "failed", problem
-    elif track.is_over(known):
+    elif track.is_over(known) and not result.is_searching:
         result.status = "done"
     elif any(map(known.get, track.model.ancestry())):
         result.status = "running"

@@ -40,9 +40,10 @@ def _windows(model: ModelFolder, decoder: Decoder, text: str, count: int) -> lis
     return [[(tokens, len(tokens) // 2)] for tokens in found]
 
 
-def reference(model: ModelFolder, text: str, count: int, output: Path) -> dict[str, Any]:
+def reference(model: ModelFolder, text: str, count: int, output: Path, context: int | None = None) -> dict[str, Any]:
     # Replies take many short passes, for each of which a lean model would widen its weights anew.
     decoder = model.decoder(lean=not conversations.loads(text))
+    decoder.context_length = context or decoder.context_length
     found = _windows(model, decoder, text, count)
     losses, started = [], time.perf_counter()
     for index, window in enumerate(found):

@@ -8,12 +8,15 @@ from typing import Any
 import onnx_ir as ir
 
 from pipelines.models import layout
+from pipelines.quant import LOW_PLANE
 from pipelines.record import Inventory, Layer
 from pipelines.runtime.package import Package
 
 _LOOKUPS = {"Gather", "GatherBlockQuantized"}
 _PRODUCTS = {"MatMul", "Gemm", "MatMulNBits", "MatMulBnb4", "MatMulIntegerToFloat"}
 _UNPACKING = {"Slice", "Add", "Mul", "Concat", "BitwiseAnd"}
+_WIDENING = {"Cast", "Mul"}
+_LOW_CODES = f".{LOW_PLANE}codes"
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,11 @@ def _use(part: str, node: ir.Node) -> Use | None:
     weights = tensor.nbytes * 8 // bits
     if "K" in node.attributes:
         weights = node.attributes["K"].value * node.attributes["N"].value
-    operands = [(value, _constant(value)) for value in node.inputs]
+    is_blocked = node.op_type == "MatMulNBits"
+    operands = [(value, _constant(value, unpacked=is_blocked and i == 2)) for i, value in enumerate(node.inputs)]
     tensors = [(used, kept.const_value) for used, kept in operands if used and kept and kept.const_value is not None]
     # Half-precision scales are widened as the model loads.
-    widened = [t.size * 4 if (p := used.producer()) and p.op_type == "Cast" else t.nbytes for used, t in tensors]
+    widened = [t.size * 4 if (p := used.producer()) and p.op_type in _WIDENING else t.nbytes for used, t in tensors]
     name = str(main.name)
     for suffix in (
         ".codes",
@@ -89,14 +93,22 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _layers(folder: Path) -> list[Layer]:
+    """Each stored matrix once, with the two planes of a 6-bit one joined."""
+    stored = [use.layer for use in {use.identity: use for use in uses(folder)}.values()]
+    low = {layer.name.removesuffix(_LOW_CODES): layer.bits for layer in stored if layer.name.endswith(_LOW_CODES)}
+    high = [layer for layer in stored if not layer.name.endswith(_LOW_CODES)]
+    return [layer.model_copy(update={"bits": layer.bits + low.get(layer.name, 0)}) for layer in high]
+
+
 def describe(folder: Path, parameters: int) -> Inventory:
     """`parameters` is the source's count, so that weights stored twice show as waste."""
-    distinct = {use.identity: use for use in uses(folder)}.values()
+    layers = _layers(folder)
     size = layout.weight_bytes(folder)
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return Inventory(
         size_bytes=size,
-        bits_per_weight=8 * size / (parameters or sum(use.layer.weights for use in distinct)),
-        layers=[use.layer for use in distinct],
+        bits_per_weight=8 * size / (parameters or sum(layer.weights for layer in layers)),
+        layers=layers,
         files={path.relative_to(folder).as_posix(): sha256(path) for path in files},
     )

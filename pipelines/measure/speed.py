@@ -15,7 +15,7 @@ import psutil
 from pipelines import machine, progress
 from pipelines.measure import inventory
 from pipelines.models import layout
-from pipelines.record import TIMED_IN_BF16, Speed, Timing
+from pipelines.record import TIMED_IN_BF16, AtContext, Speed, Timing
 from pipelines.runtime import models, providers
 from pipelines.runtime.decoder import is_onnx
 from pipelines.runtime.model_folder import ModelFolder
@@ -26,6 +26,7 @@ _MOST_REPEATS = 9
 _SETTLE_S = 3.0  # While the headline's repeats disagree, they go on for this long, up to the most repeats.
 _SETTLED_SPREAD = 0.05
 _BRIEF_S, _BRIEF_TOKENS = 0.4, 8  # Outside the headline, a slow model stops decoding once it has done both.
+_PIECE = 512  # Tokens. The runtime keeps logits for every position of what it is given at once.
 _NOISY_SPREAD = 0.15
 _NOISY_NEIGHBOURS = 0.15  # Of the cores, used by other processes.
 
@@ -165,3 +166,28 @@ def as_shipped(
         lambda: GenaiModel(folder, provider), lambda _: inventory.bytes_per_token(folder, expert_share), lengths, output
     )
     return speed, None
+
+
+def at_context(folder: Path) -> AtContext | None:
+    """Fill the whole context, and time its last tokens."""
+    if untimed_reason(folder):
+        return None
+    from pipelines.runtime.genai import GenaiModel
+
+    model = GenaiModel(folder, providers.choose(folder))
+    prompt = np.random.default_rng(0).integers(100, 400, model.context_length - GENERATED, dtype=np.int32)
+    generator, arrivals = model.generator(model.context_length, stop=False), []
+    for start in range(0, len(prompt), _PIECE):
+        generator.append_tokens(prompt[start : start + _PIECE])
+        progress.reach(start / len(prompt))
+    while not generator.is_done():
+        generator.generate_next_token()
+        generator.get_next_tokens()  # Which waits for the device.
+        arrivals.append(time.perf_counter())
+    on_device = _device_memory_bytes() if model.stamp["ran_on"] == "cuda" else None
+    return AtContext(
+        **model.stamp,
+        tokens=model.context_length,
+        decode_tokens_per_s=1 / float(np.median(np.diff(arrivals))),
+        peak_memory_bytes=machine.peak_memory_bytes() + (on_device or 0),
+    )

@@ -79,14 +79,21 @@ def expert_share(source: Source) -> float:
     return float(used / experts) if used and experts and families.get(source.family).routes_experts else 1.0
 
 
-def rope_bytes(source: Source, float_bytes: int) -> int:
+def context_length(source: Source) -> int:
+    """0 if the config states none."""
+    return int(text_config(source).get("max_position_embeddings", 0))
+
+
+def rope_bytes(source: Source, float_bytes: int, context: int | None = None) -> int:
     config = text_config(source)
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     tables = 2 if "long_factor" in rope else families.get(source.family).rope_tables
-    return int(tables * config.get("max_position_embeddings", 0) * _head_size(source) * float_bytes)
+    is_shortened = context and "long_factor" not in rope  # WebGPU's LongRoPE tables can't be.
+    positions = min(context or 0, context_length(source)) if is_shortened else context_length(source)
+    return int(tables * positions * _head_size(source) * float_bytes)
 
 
-def smallest_bytes(source: Source, float_bytes: int) -> int | None:
+def smallest_bytes(source: Source, float_bytes: int, context: int | None, *, for_cuda: bool) -> int | None:
     """A size that `--fit` can always reach. None where the layers are not all alike; the pass works that out."""
     if not families.get(source.family).plain_layers:
         return None
@@ -99,6 +106,9 @@ def smallest_bytes(source: Source, float_bytes: int) -> int | None:
     table = (vocabulary(source), width(source))
     # Nothing measures what rounding an embedding of its own costs, so it keeps 8 bits.
     tables = at_four_bits(*table) * (1 if is_tied(source) else 3)
+    if for_cuda and is_tied(source) and table[1] % 256:  # It needs an even number of blocks in a row.
+        blocks = next((table[1] // size for size in (64, 32) if table[1] % (2 * size) == 0), None)
+        tables = table[0] * (table[1] + 5 * blocks) // 2 if blocks else 2 * tables
     vectors = 6 * width(source) * float_bytes
     layer = sum(at_four_bits(*shape) for shape in layer_matrices(source)) + vectors + _GRAPH_BYTES_PER_LAYER
-    return tables + (layers(source) * layer) + rope_bytes(source, float_bytes) + 2 * _GRAPH_BYTES_PER_LAYER
+    return tables + (layers(source) * layer) + rope_bytes(source, float_bytes, context) + 2 * _GRAPH_BYTES_PER_LAYER

@@ -12,10 +12,12 @@ PASSES = {
     "PressCalibratedQuantization": "calibrated_quantization",
     "PressSelectiveMixedPrecision": "stock_calibration",
     "PressGptq": "stock_calibration",
+    "PressContext": "context_limit",
     "PressIntegerMatMuls": "integer_matmuls",
     "PressWebLayout": "web_layout",
 }
 EXPORTERS = ("PressModelBuilder", "PressMobiusBuilder")
+CURVE_FILE = "curve.json"  # Beside the folder of a build that fits a size: its predicted drift at other sizes.
 
 
 def package_config() -> dict[str, Any]:

@@ -17,7 +17,7 @@ class PressBlockQuantization(PackagePass):
 
     @classmethod
     def _default_config(cls, accelerator_spec: Any) -> dict[str, Any]:
-        return {
+        return super()._default_config(accelerator_spec) | {
             "method": PassConfigParam(
                 type_=Literal["kquant", "rtn", "nf4"],
                 default_value="kquant",
@@ -41,6 +41,8 @@ class PressBlockQuantization(PackagePass):
                 rewrite.as_nf4(matrix, values, weights)
             else:
                 form = Format(config.vocabulary_bits if stays_wide(matrix) else config.bits, config.block_size)
+                if self.is_misread(matrix, form):
+                    raise ValueError(f"CUDA would misread {matrix.name} at 4 bits; set vocabulary_bits to 8.")
                 method: Any = "rtn" if config.method == "rtn" else "kquant"
                 rewrite.as_blocks(matrix, quantize(values, form, method, kernels, name=matrix.name), weights)
             done += matrix.size

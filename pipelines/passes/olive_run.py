@@ -10,7 +10,7 @@ from unittest.mock import patch
 from pipelines import machine
 from pipelines.errors import Failed
 from pipelines.models import layout
-from pipelines.passes import handlers, package_config
+from pipelines.passes import CURVE_FILE, handlers, package_config
 
 _LINK_ABOVE_BYTES = 16 << 20
 
@@ -71,7 +71,7 @@ def run(
     workflow |= {"output_dir": str(output), "cache_dir": str(scratch / "olive"), "log_severity_level": 1}
     for step in workflow["passes"].values():
         if step["type"] == "PressCalibratedQuantization":
-            step["memo"] = str(calibration_cache)
+            step |= {"memo": str(calibration_cache), "curve": str(output.with_name(CURVE_FILE))}
     config = package_config()
     _check_options(workflow["passes"], config)
     output.mkdir()

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from olive.passes import Pass
+from olive.passes.pass_config import PassConfigParam
 
-from pipelines.passes import handlers
+from pipelines.passes import context_limit, handlers
 from pipelines.quant import matrices
-from pipelines.quant.blocks import Kernels
+from pipelines.quant.blocks import Format, Kernels
 from pipelines.quant.matrices import Matrix
 from pipelines.runtime.package import Package, WeightFile
 
@@ -20,8 +21,15 @@ class PackagePass(Pass):  # type: ignore[misc]
 
     _accepts_composite_model = True
 
+    @classmethod
+    def _default_config(cls, accelerator_spec: Any) -> dict[str, Any]:
+        description = "As PressContext, but first, so that a size to fit can spend what that saves."
+        return {"context": PassConfigParam(type_=int | None, default_value=None, description=description)}
+
     def _run_for_config(self, model: Any, config: Any, output_model_path: str) -> Any:
         package = Package.open(handlers.folder_of(model))
+        if config.context:
+            context_limit.apply(package, config.context)
         found = matrices.find(package)
         if not any(matrix.products for matrix in found):
             raise ValueError("This model has no float MatMul left to quantize; start from a float export.")
@@ -33,6 +41,11 @@ class PackagePass(Pass):  # type: ignore[misc]
 
     def quantize(self, package: Package, found: list[Matrix], weights: WeightFile, kernels: Kernels) -> None:
         raise NotImplementedError
+
+    def is_misread(self, matrix: Matrix, form: Format) -> bool:
+        """CUDA's GatherBlockQuantized reads 4-bit zero points as one array, with no padding at a row's end."""
+        is_cuda = self.accelerator_spec.execution_provider == "CUDAExecutionProvider"
+        return is_cuda and bool(matrix.lookups) and form.bits == 4 and -(-matrix.shape[1] // form.block) % 2 == 1
 
 
 def stays_wide(matrix: Matrix) -> bool:

@@ -18,6 +18,7 @@ _OURS: tuple[str, ...] = (
     "PressCalibratedQuantization",
     "PressSelectiveMixedPrecision",
     "PressGptq",
+    "PressContext",
 )
 _OURS += (web_builds.INTEGERS, web_builds.LAYOUT)
 _STOCK = ("Rtn", "GraphSurgeries", "OnnxKQuantQuantization", "OnnxBnb4Quantization", "OnnxBlockWiseRtnQuantization")

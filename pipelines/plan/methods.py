@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pipelines.models import catalog, families, shapes
 from pipelines.record import Source
-from pipelines.spec import RunSpec
+from pipelines.spec import AUTO, RunSpec
 
 Passes = dict[str, dict[str, Any]]
 # Effort -> windows for GPTQ, their length, and windows of 512 tokens for selection. Thorough is the published setting.
@@ -105,6 +105,7 @@ class Calibrated(Method):
     """GPTQ, with more bits where they matter: as published, or as many as fit a size."""
 
     fit_bytes: int | None = None
+    is_searched: bool = False  # Then that is only the first size to try.
 
     def passes(self, request: Request) -> Passes:
         spec = request.spec
@@ -117,6 +118,10 @@ class Calibrated(Method):
         }
         if self.fit_bytes:
             step["fit_bytes"] = self.fit_bytes
+            if spec.prefer == "fastest":
+                step["favour"] = "speed"
+            elif request.backend == "cpu":
+                step["favour"] = "size"
         else:
             step |= {"selection": request.selection, "group_size": request.group_size}
         step |= {"windows": factor * windows, "window_length": length, "selection_windows": factor * selection_windows}
@@ -133,12 +138,12 @@ class Calibrated(Method):
         return _stock_checkpoint(request, steps)
 
     def objection(self, request: Request) -> str | None:
+        name = AUTO if self.is_searched else "--fit" if self.fit_bytes else "int4"
         if self.fit_bytes and request.spec.passes == "stock":
-            return "Olive's stock passes can't fit a size; leave out --fit, or set --passes to press"
+            return f"Olive's stock passes can't fit a size; leave out {name}, or set --passes to press"
         if reason := _against_stock_checkpoint(request, "int4"):
             return reason
         if request.source.format == "onnx" and not request.spec.source:
-            name = "--fit" if self.fit_bytes else "int4"
             return f"{name} is calibrated on the PyTorch model; name that with --source, or leave {name} out"
         return None
 

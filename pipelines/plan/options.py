@@ -7,7 +7,7 @@ from pipelines import errors
 from pipelines.errors import Refused
 from pipelines.plan.presets import PRESETS
 from pipelines.record import Record, Result
-from pipelines.spec import OPTIONS, RunSpec
+from pipelines.spec import AUTO, OPTIONS, RunSpec
 from pipelines.stages import measures
 
 Reader = Literal["page", "api"]
@@ -48,7 +48,7 @@ def default_text(name: str) -> str:
 def choices(name: str) -> dict[str, str]:
     """Value -> its title. Empty if the option is not a choice."""
     if name == "precision":
-        return {precision: precision for precision in PRESETS}
+        return {AUTO: "Find the best build"} | {precision: precision for precision in PRESETS if precision != AUTO}
     if name == "measure":
         named = {measure.name: measure.title for measure in measures.available() if measure.name}
         return {measure: named[measure] for measure in (*default(name), *named)}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from pipelines.plan.methods import Blocks, Calibrated, Export, Method, float_of
-from pipelines.spec import AS_IS, BACKENDS, FIT, IMPORTED
+from pipelines.spec import AS_IS, AUTO, BACKENDS, FIT, IMPORTED
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,7 @@ PRESETS = {
         "#CC6677",
         _only_webgpu("q4_k_m"),
     ),
+    AUTO: Preset(Calibrated(), "Calibrated, at the smallest size that holds the tolerance", 8.8, "#882255"),
 }
 # These come about by other options than --precision.
 _UNLISTED = {
@@ -91,7 +92,18 @@ _UNLISTED = {
 
 def of(precision: str) -> Preset:
     """For any variant's or exporter's precision."""
-    return PRESETS.get(precision) or _UNLISTED.get(precision) or _UNLISTED[IMPORTED]
+    name = FIT if is_fit(precision) else precision
+    return PRESETS.get(name) or _UNLISTED.get(name) or _UNLISTED[IMPORTED]
+
+
+def is_fit(precision: str) -> bool:
+    return precision.partition("-")[0] == FIT
+
+
+def fit_name(size_bytes: int) -> str:
+    """For one of several sizes. It goes into folder names and addresses, and so has no capital and no point."""
+    unit, scale = next(each for each in (("mb", 10**6), ("kb", 10**3), ("b", 1)) if size_bytes % each[1] == 0)
+    return f"{FIT}-{size_bytes // scale}{unit}"
 
 
 def backends_for(precision: str, task: str) -> list[str]:

@@ -12,7 +12,7 @@ from pipelines.models import catalog, families
 from pipelines.models.source import Rights, look, no_adapter
 from pipelines.plan import candidates, imports, options, recipes
 from pipelines.record import Data, Record, Result, Source, new_id, now
-from pipelines.spec import OPTIONS, PATH_OPTIONS, RunSpec
+from pipelines.spec import AUTO, OPTIONS, PATH_OPTIONS, RunSpec
 
 
 @dataclass(frozen=True)
@@ -100,11 +100,7 @@ def blank_results(spec: RunSpec, source: Source, original: Source | None) -> tup
     baseline = Result(
         backend=origin.backend or "pytorch", precision=origin.precision or "fp32", size_bytes=origin.weight_bytes
     )
-    variants = [
-        Result(backend=each.backend, precision=each.precision, workflow=recipes.workflow(spec, source, each))
-        for each in chosen
-    ]
-    return baseline, variants, changes
+    return baseline, [recipes.result(spec, source, each) for each in chosen], changes
 
 
 def _notes(spec: RunSpec, origin: Source) -> list[str]:
@@ -147,5 +143,6 @@ def _needed(spec: RunSpec, origin: Source, *, calibrated: bool) -> list[str]:
         "questions": spec.asks_questions,
         "drift": "drift" in spec.measure,
         "calibration": calibrated,
+        "search": AUTO in spec.precision,
     }
     return [role for role, is_used in uses.items() if is_used]

@@ -1,15 +1,15 @@
 """A record's request as stages."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from pipelines.models import families, shapes
 from pipelines.passes import EXPORTERS
-from pipelines.plan import presets, web_builds
+from pipelines.plan import presets, resizing, web_builds
 from pipelines.plan.methods import Passes, float_of
 from pipelines.plan.recipes import PROVIDERS
 from pipelines.record import Record, Result, Source
-from pipelines.spec import FIT
 from pipelines.stages import measures
 from pipelines.stages.base import ModelStage, Stage
 from pipelines.stages.browser import CheckInBrowser
@@ -19,6 +19,7 @@ from pipelines.stages.costs import Weights, table_size
 from pipelines.stages.fetch import Fetch
 from pipelines.stages.measures import Subject
 from pipelines.stages.measures.speed import TimeFloatExport
+from pipelines.stages.searching import ReadCurve, TrySize
 from pipelines.stages.sources import Examine, FitsFp16, Mend, Merge
 from pipelines.stages.tracks import Plan, Track
 from pipelines.stages.trial import Trial
@@ -120,13 +121,12 @@ class _Planner:
         speech = self.record.source.task == "speech"
         return Probe(label=f"Probe {name}", model=model, place=self.baseline.place, speech=speech, proof=self.examined)
 
-    def _weights(self, precision: str) -> Weights:
+    def _weights(self, precision: str, fit_bytes: int | None = None) -> Weights:
         source, preset = self.record.source, presets.of(precision)
         tables = table_size(source) * (1 if shapes.is_tied(source) else 2)
         bits = (source.parameters - tables) * preset.bits + tables * max(preset.bits, presets.of("int8").bits)
         size = bits / 8 + shapes.rope_bytes(source, 4)
-        if precision == FIT:
-            size = min(size, self.spec.fit or size)
+        size = min(size, fit_bytes or size)
         return Weights(size, is_half=preset.bits == 16, decode_factor=preset.decode_factor)
 
     def _build(
@@ -181,8 +181,28 @@ class _Planner:
         plain = self._export(result, {"type": step["type"], "precision": precision}, self.start)
         return export, self._check_export(plain, self.probe, precision)
 
+    def _calibrating(self, result: Result) -> Build | None:
+        """The build of another size that this one should wait for, since after it only an assembly is left to do."""
+        fitted = [each for each in self.record.variants if each.backend == result.backend and each.fit_bytes]
+        if not result.fit_bytes or not fitted:
+            return None
+        # The largest, which is the surest to succeed.
+        first = max(fitted, key=lambda each: (each.status == "done", not each.is_searching, each.fit_bytes))
+        build = None if first.fit_bytes == result.fit_bytes else self.variant(first).model
+        return build if isinstance(build, Build) else None
+
+    def _measures(self, result: Result, subject: Subject) -> list[Stage[Any]]:
+        if not result.fit_bytes or "drift" not in self.spec.measure:
+            return measures.stages_for(subject)
+        added = web_builds.added_bytes(self.record.source, result.backend)
+        curve = ReadCurve(label=f"Predict other sizes: {result.name}", build=subject.model, added_bytes=added)
+        if result.is_searching:
+            return [curve, TrySize.of(subject, result.fit_bytes)]
+        return [curve, *measures.stages_for(subject)]
+
     def variant(self, result: Result) -> Track:
         """The workflow is cut round its export, which is checked against its checkpoint and shared."""
+        fit_bytes = resizing.size_of(self.record, result)
         passes = list((result.workflow or {}).get("passes", {}).items())
         cut = next((index for index, (_, step) in enumerate(passes) if step["type"] in EXPORTERS), None)
         if cut is None:
@@ -193,7 +213,9 @@ class _Planner:
             model, proof = self._from_pytorch(result, before, passes[cut][1])
         if after:
             label = f"{'Finish' if before or result.precision in _FLOATS else 'Quantize'} {result.name}"
-            model = self._build(label, result, model, after, self._weights(result.precision), proof)
+            weights, earlier = self._weights(result.precision, fit_bytes), self._calibrating(result)
+            model = self._build(label, result, model, after, weights, earlier or proof)
+            model = replace(model, is_calibrated=bool(earlier or (result.search and result.search.tried)))
         elif isinstance(proof, CheckExport) and (proof.model, proof.probe) == (model, self.probe):
             proof = None  # The artifact's own check makes the same comparison.
         check = CheckArtifact(
@@ -202,10 +224,10 @@ class _Planner:
             place=self._place(result.backend),
             probe=self.probe,
             proof=proof,
-            most_bytes=self.spec.fit if result.precision == FIT else None,
+            most_bytes=fit_bytes,
         )
         subject = Subject(self.record, result.name, model, check.place, self.baseline)
         checks: list[Stage[Any]] = [proof, check] if proof else [check]
         if web_builds.is_laid_out(result, self.record.source):
             checks.append(CheckInBrowser.after(check, result.name, self.record))
-        return Track(model, checks, measures.stages_for(subject))
+        return Track(model, checks, self._measures(result, subject))

@@ -34,7 +34,7 @@ def finished(passes: Passes, source: Source, backend: str) -> Passes:
         name: step | {"fit_bytes": step["fit_bytes"] - added} if step.get("fit_bytes") else step
         for name, step in passes.items()
     }
-    is_float = all(step.get("precision") == "fp32" for step in passes.values())
+    is_float = all(step.get("precision") == "fp32" or step["type"] == "PressContext" for step in passes.values())
     integers: dict[str, Any] = {"integers": {"type": INTEGERS}} if backend == "wasm" and not is_float else {}
     return passes | integers | {"web": {"type": LAYOUT}}
 

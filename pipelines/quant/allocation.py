@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -11,27 +11,36 @@ Option = TypeVar("Option")
 _STEPS = 100_000
 
 
-def cheapest(choices: Mapping[Item, Mapping[Option, tuple[int, float]]], budget: int) -> dict[Item, Option]:
-    """One option per item, with costs within `budget` and the least total loss. A choice is (cost, loss)."""
-    floors = {item: min(cost for cost, _ in options.values()) for item, options in choices.items()}
-    spare = budget - sum(floors.values())
-    if spare < 0:
-        raise ValueError(f"The budget of {budget} is below the least possible cost, {budget - spare}.")
-    unit = max(1, -(-spare // _STEPS))
-    best = np.zeros(spare // unit + 1)
-    steps = []
-    for item, options in choices.items():
-        units = [-(-(cost - floors[item]) // unit) for cost, _ in options.values()]
-        table = np.full((len(options), len(best)), np.inf)
-        for row, used, (_, loss) in zip(table, units, options.values(), strict=True):
-            row[used:] = best[: max(0, len(best) - used)] + loss
-        steps.append((item, units, table.argmin(0).astype(np.uint8)))
-        best = table.min(0)
-    chosen, left = {}, len(best) - 1
-    for item, units, picks in reversed(steps):
-        chosen[item] = list(choices[item])[picks[left]]
-        left -= units[picks[left]]
-    return chosen
+class Allocation(Generic[Item, Option]):
+    """One option per item, with the least total loss at each total cost. A choice is (cost, loss)."""
+
+    def __init__(self, choices: Mapping[Item, Mapping[Option, tuple[int, float]]]) -> None:
+        self._choices = choices
+        costs = {item: [cost for cost, _ in options.values()] for item, options in choices.items()}
+        self.least = sum(map(min, costs.values()))
+        self._unit = max(1, -(-(sum(map(max, costs.values())) - self.least) // _STEPS))
+        self._units = {item: [-(-(cost - min(own)) // self._unit) for cost in own] for item, own in costs.items()}
+        self._losses = np.zeros(sum(map(max, self._units.values())) + 1)
+        self._picks = {}
+        for item, options in choices.items():
+            table = np.full((len(options), len(self._losses)), np.inf)
+            for row, used, (_, loss) in zip(table, self._units[item], options.values(), strict=True):
+                row[used:] = self._losses[: len(row) - used] + loss
+            self._picks[item], self._losses = table.argmin(0).astype(np.uint8), table.min(0)
+
+    def within(self, budget: int) -> dict[Item, Option]:
+        if budget < self.least:
+            raise ValueError(f"The budget of {budget} is below the least possible cost, {self.least}.")
+        chosen, left = {}, min((budget - self.least) // self._unit, len(self._losses) - 1)
+        for item, picks in reversed(self._picks.items()):
+            chosen[item] = list(self._choices[item])[picks[left]]
+            left -= self._units[item][picks[left]]
+        return chosen
+
+    def curve(self, points: int) -> list[tuple[int, float]]:
+        """The least loss at evenly spaced budgets, up to that beyond which nothing is gained."""
+        steps = np.unique(np.linspace(0, self._losses.argmin(), points).astype(int))
+        return [(self.least + int(step) * self._unit, float(self._losses[step])) for step in steps]
 
 
 def raised_by_position(name: str, layers: int) -> bool:

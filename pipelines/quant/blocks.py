@@ -27,10 +27,16 @@ class Format:
     def top(self) -> int:
         return (1 << self.bits) - 1
 
+    @property
+    def planes(self) -> tuple[int, ...]:
+        """The widths that a code is stored in, highest first. onnxruntime has kernels for 2, 4 and 8 bits."""
+        return (4, 2) if self.bits == 6 else (self.bits,)
+
     def stored_bytes(self, shape: tuple[int, int]) -> int:
         """Codes, half-precision scales and zero points."""
         rows, blocks = shape[0], -(-shape[1] // self.block)
-        return rows * (blocks * (self.block * self.bits // 8 + 2) + -(-blocks * self.bits // 8))
+        zeros = sum(-(-blocks * bits // 8) for bits in self.planes)
+        return rows * (blocks * (self.block * self.bits // 8 + 2) + zeros)
 
 
 @dataclass
@@ -100,7 +106,8 @@ def _candidates(method: Method, bits: int, calibrated: bool) -> list[tuple[float
         return [(0.0, 0.0)]
     # A weighted search gains from clipping weights that hardly matter, so it looks further.
     reach = 3.0 if calibrated else 1.5
-    extras = np.arange(-0.75, reach + 0.01, 0.25) if bits == 4 else np.arange(-1.0, 1.01, 0.25)
+    first, last, step = {4: (-0.75, reach, 0.25), 6: (-1.0, 2 * reach, 0.5), 8: (-1.0, 1.0, 0.25)}[bits]
+    extras = np.arange(first, last + 0.01, step)
     shifts = (-0.5, 0.5) if bits == 4 else (0.0,)
     return [(0.0, 0.0)] + [(float(extra), shift) for extra in extras for shift in shifts]
 

@@ -1,6 +1,7 @@
 """Replacing a matrix's MatMuls and Gathers with onnxruntime's quantized operators."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pipelines.quant import LOW_PLANE
 from pipelines.quant.blocks import Quantized, largest
 from pipelines.quant.matrices import Matrix
 from pipelines.runtime.package import WeightFile
@@ -38,7 +40,7 @@ class _Editor:
 
     def node(self, old: ir.Node, op: str, inputs: Sequence[ir.Value | None], role: str, **attributes: Any) -> ir.Value:
         assert old.graph is not None
-        domain = "" if op in {"Cast", "Reshape", "Slice"} else _DOMAIN
+        domain = "" if op in {"Add", "Cast", "Mul", "Reshape", "Slice"} else _DOMAIN
         if domain:
             old.graph.opset_imports[domain] = 1
         node = ir.node(op, inputs, attributes, domain=domain, name=f"{old.name or old.outputs[0].name}/{role}")
@@ -68,41 +70,74 @@ def _packed(codes: Tensor, bits: int, multiple: int) -> NDArray[np.uint8]:
         array = np.pad(array, ((0, 0), (0, missing)))
     if bits == 8:
         return array
+    if bits == 2:
+        fours = array.view("<u4")
+        return np.asarray(fours | fours >> 6 | fours >> 12 | fours >> 18).astype(np.uint8)
     pairs = array.view("<u2")  # Whole pairs vectorise; every other byte does not.
     packed: NDArray[np.uint8] = (pairs | pairs >> 4).astype(np.uint8)
     return packed
 
 
+@dataclass(frozen=True)
+class _Plane:
+    """Some of the bits of every code and zero point. A weight is the sum of its planes' weights."""
+
+    prefix: str
+    bits: int
+    shift: int
+    codes: NDArray[np.uint8]
+    zeros: NDArray[np.uint8]
+
+
+def _planes(quantized: Quantized) -> Iterator[_Plane]:
+    form, shift = quantized.format, quantized.format.bits
+    for prefix, bits in zip(("", LOW_PLANE), form.planes, strict=False):
+        shift -= bits
+        codes, zeros = quantized.codes, quantized.zeros
+        if bits < form.bits:
+            codes, zeros = (whole >> shift & (1 << bits) - 1 for whole in (codes, zeros))
+        packed = _packed(codes, bits, form.block).reshape(len(codes), -1, form.block * bits // 8)
+        yield _Plane(prefix, bits, shift, packed, _packed(zeros, bits, 8 // bits))
+
+
 def as_blocks(matrix: Matrix, quantized: Quantized, weights: WeightFile) -> None:
     """MatMulNBits for the products and GatherBlockQuantized for the lookups, on the same bytes."""
-    edit, form = _Editor(matrix, weights), quantized.format
+    edit, block, planes = _Editor(matrix, weights), quantized.format.block, list(_planes(quantized))
     rows, width = matrix.shape
-    codes = _packed(quantized.codes, form.bits, form.block).reshape(rows, -1, form.block * form.bits // 8)
-    zeros = _packed(quantized.zeros, form.bits, 8 // form.bits)
-    layout = {"bits": form.bits, "block_size": form.block}
 
-    def operands(old: ir.Node) -> tuple[ir.Value, ir.Value, ir.Value]:
-        return (
-            edit.constant(old, "codes", codes),
-            edit.scales(old, quantized.scales),
-            edit.constant(old, "zeros", zeros),
-        )
+    def operands(old: ir.Node, plane: _Plane, scales: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
+        codes = edit.constant(old, f"{plane.prefix}codes", plane.codes)
+        if plane.shift:
+            factor = edit.constant(old, "factor", np.array([1 << plane.shift], matrix.dtype.numpy()))
+            scales = edit.node(old, "Mul", [scales, factor], "shifted")
+        return codes, scales, edit.constant(old, f"{plane.prefix}zeros", plane.zeros)
 
-    def product(old: ir.Node) -> ir.Value:
-        speed = {"accuracy_level": _INT8_ACTIVATIONS} if matrix.dtype == ir.DataType.FLOAT else {}
-        inputs = [old.inputs[0], *operands(old)]
-        return edit.node(old, "MatMulNBits", inputs, "quantized", K=width, N=rows, **layout, **speed)
+    def summed(old: ir.Node, part: Callable[[ir.Node, _Plane, ir.Value], ir.Value]) -> ir.Value:
+        scales = edit.scales(old, quantized.scales)
+        parts = [part(old, plane, scales) for plane in planes]
+        return edit.node(old, "Add", parts, "sum") if len(parts) > 1 else parts[0]
+
+    def product(old: ir.Node, plane: _Plane, scales: ir.Value) -> ir.Value:
+        layout = {"K": width, "N": rows, "bits": plane.bits, "block_size": block}
+        if matrix.dtype == ir.DataType.FLOAT:
+            layout["accuracy_level"] = _INT8_ACTIVATIONS
+        inputs = [old.inputs[0], *operands(old, plane, scales)]
+        return edit.node(old, "MatMulNBits", inputs, f"{plane.prefix}quantized", **layout)
+
+    def gather(old: ir.Node, plane: _Plane, scales: ir.Value) -> ir.Value:
+        table, scales, zeros = operands(old, plane, scales)
+        shape = edit.constant(old, "shape", np.array([rows, -1]))
+        inputs = [edit.node(old, "Reshape", [table, shape], f"{plane.prefix}table"), old.inputs[1], scales, zeros]
+        return edit.node(old, "GatherBlockQuantized", inputs, f"{plane.prefix}rows", bits=plane.bits, block_size=block)
 
     def lookup(old: ir.Node) -> ir.Value:
-        table, scales, zero_points = operands(old)
-        table = edit.node(old, "Reshape", [table, edit.constant(old, "shape", np.array([rows, -1]))], "table")
-        found = edit.node(old, "GatherBlockQuantized", [table, old.inputs[1], scales, zero_points], "rows", **layout)
-        if width % form.block == 0:
+        found = summed(old, gather)
+        if width % block == 0:
             return found
         bounds = [edit.constant(old, role, np.array([n])) for role, n in (("start", 0), ("end", width), ("axis", -1))]
         return edit.node(old, "Slice", [found, *bounds], "unpadded")
 
-    edit.replace(matrix.products, product)
+    edit.replace(matrix.products, lambda old: summed(old, product))
     edit.replace(matrix.lookups, lookup)
 
 

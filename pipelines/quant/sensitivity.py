@@ -39,16 +39,17 @@ class Sensitivity:
 def measure(
     model: Any,
     matched: dict[Matrix, list[Piece]],
-    batches: list[Tensor],
+    batches: Callable[[], list[Tensor]],
+    device: torch.device,
     seed: int,
     memo: CalibrationCache,
     report: Callable[[float], None],
 ) -> dict[Matrix, Sensitivity]:
     key = [(matrix.name, matrix.shape) for matrix in matched]
-    if known := memo.get(key, device=batches[0].device):
+    if known := memo.get(key, device=device):
         triples = zip(matched, known[0::3], known[1::3], known[2::3], strict=True)
         return {matrix: Sensitivity(rows, inputs, int(tokens)) for matrix, rows, inputs, tokens in triples}
-    found = _backpropagate(model, matched, batches, seed, report)
+    found = _backpropagate(model, matched, batches(), seed, report)
     memo.put(
         key,
         tensors=[part for entry in found.values() for part in (entry.rows, entry.inputs, torch.tensor(entry.tokens))],

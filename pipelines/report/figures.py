@@ -8,9 +8,9 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from pipelines.judge import verdicts
+from pipelines.judge import curves, verdicts
 from pipelines.measure import intervals
-from pipelines.plan import presets
+from pipelines.plan import presets, search
 from pipelines.record import Interval
 from pipelines.report import format, own_scores, tables
 from pipelines.report.tables import Entry
@@ -23,6 +23,8 @@ _BUILD_SYMBOLS = ("diamond", "circle", "square", "triangle-up", "cross", "triang
 _BUILD_PATTERNS = ("", "/", ".", "x", "-", "\\", "|", "+")
 _HEIGHT, _LEGEND_LINE = 340, 20
 _LONGEST_RUN_NAME = 22
+_FLOATS = ("fp32", "fp16", "bf16")  # Their drift is about 0, which a logarithmic axis has no place for.
+SIZES = "sizes"  # Marks the figure of drift against size.
 _PICKED = {"proven": "Ship", "likely": "Likely:", "closest": "Closest:"}
 Estimate = tuple[float, Interval | None]
 Value = Estimate | None
@@ -236,6 +238,43 @@ def frontier(rows: Rows) -> go.Figure | None:
     return figure.update_xaxes(rangemode="tozero").update_yaxes(autorange=True if higher else "reversed")
 
 
+def by_size(rows: Rows) -> go.Figure | None:
+    """Of the first run. Each point of a prediction holds its size as `customdata`, for the page to build."""
+    record = rows[0].record
+    own = [entry for entry in rows if entry.record is record and not entry.is_baseline]
+    predicted = {entry.result.backend: curves.expected(record, entry.result) for entry in own if entry.result.curve}
+    if not any(predicted.values()):
+        return None
+    figure = _figure("Drift against size", "Size, MB", "KL, nats (lower is better)", legend=True, height=420)
+    for backend, points in predicted.items():
+        figure.add_scatter(
+            x=[size / 1e6 for size, _ in points],
+            y=[kl for _, kl in points],
+            customdata=[search.rounded(size) for size, _ in points],
+            mode="lines+markers",
+            name=f"predicted, {backend}",
+            line={"color": _INK, "dash": "dot", "width": 1},
+            marker={"size": 5, "symbol": _SYMBOLS[backend]},
+            hovertemplate="%{x:.3~g} MB: about KL %{y:.2~g}<extra></extra>",
+        )
+    for entry in own:
+        if tried := entry.result.search.tried if entry.result.search else []:
+            figure.add_scatter(
+                x=[each.fit_bytes / 1e6 for each in tried],
+                y=[each.kl for each in tried],
+                mode="markers",
+                name=f"tried, on other text, {entry.result.backend}",
+                marker={"color": colour(entry), "symbol": "x-thin-open", "size": 10},
+            )
+        if (value := _drift(entry)) and (size := size_mb(entry)) and entry.result.precision not in _FLOATS:
+            marks = {"marker": _marker(entry), "error_y": _errors([value], colour(entry))}
+            figure.add_scatter(x=[size[0]], y=[value[0]], mode="markers", name=_legend_name(entry), **marks)
+    limit, line = record.spec.max_drift, {"color": _INK, "dash": "dash", "width": 1}
+    span = [pick(x for trace in figure.data for x in trace.x) for pick in (min, max)]
+    figure.add_scatter(x=span, y=[limit, limit], mode="lines", line=line, name="the limit", hoverinfo="skip")
+    return figure.update_yaxes(type="log", dtick="D2", tickformat="~g").update_layout(meta=SIZES, hovermode="closest")
+
+
 def scores(rows: Rows) -> go.Figure | None:
     name = tables.score_name(rows)
     figure = _by_build(rows, f"{name}, with 95% intervals", "Correct, % (higher is better)", _score)
@@ -359,7 +398,7 @@ def bits(entry: Entry) -> go.Figure | None:
         return None
     kinds, depth = list(dict.fromkeys(kind for kind, _ in cells)), range(1 + max(index for _, index in cells))
     grid = [[cells.get((kind, index), (None, "")) for index in depth] for kind in kinds]
-    figure = _figure(f"Bits per layer: {entry.label}", "Layer (solid is 8 bits, pale is 4)")
+    figure = _figure(f"Bits per layer: {entry.label}", "Layer (solid is 8 bits, palest is 4)")
     figure.add_heatmap(
         z=[[value for value, _ in row] for row in grid],
         text=[[text for _, text in row] for row in grid],
@@ -391,5 +430,5 @@ def all_figures(rows: Rows) -> list[go.Figure]:
         memory,
         categories,
     )
-    drawn = [frontier(rows), *own_tasks(rows), *(make(rows) for make in makers), *map(bits, rows)]
+    drawn = [frontier(rows), by_size(rows), *own_tasks(rows), *(make(rows) for make in makers), *map(bits, rows)]
     return [_with_room_for_legend(figure) for figure in drawn if figure]

@@ -37,6 +37,8 @@ def sentence(spec: RunSpec, outline: Outline) -> str:
         action = f"Builds and checks {_listed(names)} from {model}"
     measurements = _measurements(spec, outline.source.task)
     text = f"{action}, and measures {_listed(measurements or ['nothing'])}."
+    if any(variant.search for variant in outline.variants):
+        text += f" It searches for the smallest size that drifts by at most KL {spec.max_drift:g}."
     if spec.budget and measurements:
         text += f" It measures more until the pick is proven, within {format.duration(spec.budget)} in all."
     return text

@@ -17,8 +17,9 @@ def heading(record: Record, pick: Pick) -> str:
     if pick.confidence == "likely":
         return f"{pick.variant} is the likely pick"
     variant = picks.variant_of(record, pick)
-    if findings.against(record, variant):
-        return f"Nothing meets the tolerance; {pick.variant} comes closest"
+    if against := findings.against(record, variant):
+        unmet = "every limit" if all(finding.topic in findings.LIMITS for finding in against) else "the tolerance"
+        return f"Nothing meets {unmet}; {pick.variant} comes closest"
     return f"Too early to say; {pick.variant} comes closest" if variant.verdict else f"{pick.variant} passed its checks"
 
 
@@ -130,6 +131,10 @@ def protocol(record: Record) -> list[str]:
         )
     if "calibration" in record.data:
         found.append(f"Calibration: {record.data['calibration'].name}, at {record.spec.effort} effort.")
+    if "search" in record.data:
+        found.append(f"Search: drift on the end of {record.data['search'].name}, on which no build is judged.")
+    if record.spec.context and record.source.task == "text":
+        found.append(f"Context: every build holds at most {record.spec.context:,} tokens, prompt and reply together.")
     if "gpu_use" in record.hardware:
         found.append(record.hardware["gpu_use"]["reason"])
     return [*found, "Sizes are the weights on disk. Intervals are at 95%."]

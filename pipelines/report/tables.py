@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from pipelines.data.questions import Question
 from pipelines.judge import findings, picks, verdicts
-from pipelines.record import Difference, Mmlu, Record, Result, Sample, Speed, Tally
+from pipelines.record import AtContext, Difference, Mmlu, Record, Result, Sample, Speed, Tally
 from pipelines.report import format, own_scores, sentences, templates, terminal
 
 T = TypeVar("T")
@@ -13,6 +13,7 @@ _OUTCOMES = {"within": "within tolerance", "worse": "measurably worse", "undecid
 _PICKS = {"proven": "the pick", "likely": "the likely pick", "closest": "the closest"}
 _FAULTS = dict.fromkeys(("mmlu", "cloze", "examples", "tasks", "wer"), "its score seems to drop too far")
 _FAULTS |= {"drift": "drifts too far", "repetition": "repeats itself"}
+_FAULTS |= {"memory": "needs too much memory", "speed": "is too slow"}
 
 
 class Table(NamedTuple):
@@ -161,6 +162,10 @@ def _own_columns(results: Sequence[Result]) -> dict[str, Column]:
     return columns
 
 
+def _at_context(full: AtContext) -> str:
+    return f"{format.size(full.peak_memory_bytes)} of memory, {format.rate(full.decode_tokens_per_s)} tok/s"
+
+
 def summary(rows: Sequence[Entry]) -> Table:
     results = [entry.result for entry in rows]
     speeches = [result.speech for result in results]
@@ -177,6 +182,7 @@ def summary(rows: Sequence[Entry]) -> Table:
         "KL": _column([result.drift for result in results], lambda drift: f"{drift.kl:.2g}"),
         "Decode tok/s": _column(speeds, lambda speed: _marked(format.rate(speed.decode_tokens_per_s), speed)),
         "Prefill tok/s": _column(speeds, lambda speed: format.rate(speed.prefill_tokens_per_s)),
+        "With a full context": _column([result.at_context for result in results], _at_context),
         "RTFx": _column(speeches, lambda speech: format.rate(speech.rtfx) if speech.rtfx else None),
         "Ran on": [result.ran_on for result in results],
     }

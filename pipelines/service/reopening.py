@@ -1,5 +1,6 @@
 """Queueing a run again: to do what it lacks, to extend its sample, or because its source has changed."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from pipelines.judge import forecast, picks
 from pipelines.judge.view import with_tolerance
 from pipelines.models import locate
 from pipelines.models.source import Rights, look
-from pipelines.plan import request
+from pipelines.plan import request, resizing
 from pipelines.record import Record, Source, new_id
 from pipelines.spec import RunSpec
 from pipelines.stages.base import data_path
@@ -23,13 +24,15 @@ def reopen(
     run_id: str,
     *,
     questions: int | None = None,
+    sizes: Sequence[int] = (),
     more_s: float | None = None,
     judging: dict[str, Any] | None = None,
     unattended: bool = False,
 ) -> FileLock:
     """Returns the run's lock. Its finished results stay until their successors are finished too.
 
-    `more_s` is further time to spend on deciding, and `judging` the tolerance to decide by from now on.
+    `sizes` are more to fit, `more_s` is further time to spend on deciding, and `judging` is the tolerance to decide
+    by from now on.
     """
     if not (lock := store.claim(run_id, wait_s=0.5)):
         raise Refused(f"Run {run_id} is still going; wait for it, or cancel it first.")
@@ -40,6 +43,8 @@ def reopen(
                 raise Refused(f"This store has the results of run {run_id}, but not {data.name}; start a new run.")
         if questions is not None:
             extend(record, questions)
+        if sizes:
+            resizing.add(record, sizes)
         if more_s:
             record.spec = record.spec.model_copy(update={"budget": record.elapsed_s + more_s})
         record = with_tolerance(record, judging or {})

@@ -13,7 +13,7 @@ from pipelines.digests import fingerprint
 from pipelines.engine import claims, warm
 from pipelines.errors import FREE_SPACE, Refused
 from pipelines.measure import probes
-from pipelines.plan import tracks, wanted
+from pipelines.plan import resizing, tracks, wanted
 from pipelines.record import ACTIVE, Record
 from pipelines.report import format, progress
 from pipelines.stages.costs import IMPORT_S, Costs, Needs, Speeds, total
@@ -47,6 +47,9 @@ def estimate(store: Store, record: Record) -> list[Line]:
     plan, costs = tracks.plan(record), Costs(record, speeds(store))
     known = stage_cache.recall(store.home, wanted.foreseen(record, Known()), Known(), set())
     goals = [[*plan.baseline.stages, *plan.extras], *(track.stages for track in plan.variants)]
+    for later in resizing.foreseen(record):
+        for own, track in zip(goals[1:], tracks.plan(later).variants, strict=True):
+            own.extend(track.stages)
     lines, counted = [], set[str]()
     for name, own in zip(["baseline", *(variant.name for variant in record.variants)], goals, strict=True):
         left = {stage.key: stage.estimate(costs) for stage in known.missing(own)}

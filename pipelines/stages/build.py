@@ -22,6 +22,7 @@ class Build(ModelStage):
     proof: Stage[Any] | None = field(default=None, metadata=ASIDE)  # Nothing is made before this has passed.
     source: ModelStage | None = None  # What `$source` stands for,
     calibration: str | None = None  # and the fingerprint of what `$calibration` does.
+    is_calibrated: bool = field(default=False, metadata=ASIDE)  # By a build of another size. For estimates.
 
     kind = "olive"
     counts_as = "build"
@@ -65,18 +66,22 @@ class Build(ModelStage):
         return Nothing()
 
     def estimate(self, costs: Costs) -> Needs:
-        parts = [_pass_needs(step, costs) for _, step in self.passes]
+        parts = [_pass_needs(step, costs, self.is_calibrated) for _, step in self.passes]
         memory = OLIVE_BYTES + max(8.0 * costs.table, *(memory for memory, _ in parts))
         seconds = 1 + self.weights.size_bytes / _DISK_BYTES_PER_S + sum(seconds for _, seconds in parts)
-        return Needs(memory, self.weights.size_bytes + (0.55 * costs.parameters if self.source else 0), seconds)
+        cache = 0.55 * costs.parameters if self.source else 0
+        if not self.is_calibrated and any(step.get("fit_bytes") for _, step in self.passes):
+            widths = [inputs for _, inputs in shapes.layer_matrices(costs.source)]
+            cache += 2 * shapes.layers(costs.source) * sum(n**2 for n in (*widths[:3], widths[-1]))  # GPTQ's factors.
+        return Needs(memory, self.weights.size_bytes + cache, seconds)
 
 
-def _pass_needs(step: dict[str, Any], costs: Costs) -> tuple[float, float]:
+def _pass_needs(step: dict[str, Any], costs: Costs, is_calibrated: bool) -> tuple[float, float]:
     """Bytes of memory, and seconds."""
     kind, weights, source = step["type"], costs.parameters, costs.source
     if kind in EXPORTERS:
         return costs.stored_bytes * (3 if kind == "PressMobiusBuilder" else 1.1) + 6 * costs.table, weights / 1e8
-    if kind == "PressWebLayout":
+    if kind in {"PressWebLayout", "PressContext"}:
         return 2 * costs.table, weights / 3e8
     if kind in {"PressBlockQuantization", "PressIntegerMatMuls"}:
         return 8 * costs.table, weights / 4e7
@@ -88,7 +93,7 @@ def _pass_needs(step: dict[str, Any], costs: Costs) -> tuple[float, float]:
         memory += activations if activations < KEPT_ACTIVATION_BYTES else 0
         calibrating = costs.compute_s(1.8 * tokens + 4 * 512 * step.get("selection_windows", 4))
         factoring = shapes.layers(source) * widest**3 / costs.speeds.flops
-        return memory, calibrating + factoring + weights / 2e7
+        return memory, (0 if is_calibrated else calibrating + factoring) + weights / 2e7
     # Olive's own passes hold the whole model in float32, and kld_gradient two of them with gradients.
     copies = 4 if step.get("algorithm") == "kld_gradient" else 2
     return 4 * copies * weights + (copies - 2) * activations, costs.compute_s(copies * 2 * tokens) + weights / 4e6

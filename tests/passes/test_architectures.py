@@ -10,11 +10,12 @@ from transformers import AutoModelForCausalLM
 from pipelines.plan import presets
 from pipelines.runtime import providers, segments
 from pipelines.runtime.genai import GenaiModel
-from pipelines.spec import BACKENDS
+from pipelines.spec import AUTO, BACKENDS
 from tests import tiny
 
 NATIVE = [backend for backend in BACKENDS if backend != "wasm"]  # That takes fewer families, and has its own tests.
-PAIRS = [(backend, p) for backend in NATIVE for p in presets.PRESETS if not presets.invalid_pair(backend, p)]
+FIXED = [precision for precision in presets.PRESETS if precision != AUTO]
+PAIRS = [(backend, p) for backend in NATIVE for p in FIXED if not presets.invalid_pair(backend, p)]
 QUANTIZED = [pair for pair in PAIRS if pair != ("cpu", "fp32")]
 # In CI every older model meets two pairs and every pair a model; Gemma's other exporter meets the hard ones too.
 OLDER = [name for name in tiny.LANGUAGE_MODELS if name not in tiny.NEWER]

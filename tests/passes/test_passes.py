@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 
 from pipelines.errors import Failed, Refused
-from pipelines.quant import matrices, rewrite
+from pipelines.quant import matrices, rewrite, stored
 from pipelines.quant.blocks import Format, Kernels, as_tensor, quantize
 from pipelines.runtime import segments
 from pipelines.runtime.package import Package, WeightFile
@@ -24,7 +24,7 @@ def exported(name, checkpoint, bench):
     return Path(bench.run(checkpoint(name), precision="fp32").variants[0].path)
 
 
-@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("bits", [4, 6, 8])
 @pytest.mark.parametrize("name", ["llama", "llama-odd-width"])
 def test_onnxruntime_reads_the_weights_that_we_meant(name, bits, checkpoint, bench, tmp_path):
     """The quantized graph equals the float graph with the dequantized weights put in."""
@@ -143,3 +143,33 @@ def test_an_artifact_holds_no_path_of_this_machine(checkpoint, bench):
         assert json.loads((Path(variant.path) / "config.json").read_text())["model_type"]
         for file in variant.files:
             assert str(bench.store.home).encode() not in (Path(variant.path) / file).read_bytes()
+
+
+def test_six_bits_are_counted_once_and_only_offered_where_there_are_kernels(checkpoint, bench):
+    on_cpu, on_cuda = bench.run(checkpoint("llama"), backend="cpu,cuda", fit="640kB").variants
+    assert 6 in {layer.bits for layer in on_cpu.layers}
+    assert {layer.bits for layer in on_cuda.layers} <= {4, 8}
+    assert {(each.name, each.weights) for each in on_cpu.layers} == {
+        (each.name, each.weights) for each in on_cuda.layers
+    }
+
+
+def test_another_size_needs_no_pass_over_the_text_and_comes_out_the_same(checkpoint, bench, tmp_path, monkeypatch):
+    alone = Bench(tmp_path).run(checkpoint("llama"), fit="560kB").variants[0]
+    first = bench.run(checkpoint("llama"), fit="700kB")
+    monkeypatch.delattr("pipelines.quant.calibration.Stream.start")
+    record = bench.resume(first.id, sizes=[560_000])
+    assert [variant.name for variant in record.variants] == ["cpu-fit", "cpu-fit-560kb"]
+    both = (segments.exact_logits(Path(variant.path), TOKENS) for variant in (alone, record.variants[1]))
+    np.testing.assert_array_equal(*both)
+    with pytest.raises(Refused, match="already has a build of that size"):
+        bench.resume(first.id, sizes=[700_000])
+
+
+def test_cuda_gets_no_4_bit_table_with_an_odd_number_of_blocks(checkpoint, bench):
+    with pytest.raises(Refused, match="smallest size") as refusal:
+        bench.run(checkpoint("llama"), backend="cuda", fit="50kB")
+    smallest = re.search(r"([\d.]+MB)", str(refusal.value))[1]
+    package = Package.open(Path(bench.run(checkpoint("llama"), backend="cuda", fit=smallest).variants[0].path))
+    table = stored.of(next(node for node in package.models["decoder"].graph if node.op_type == stored.LOOKUP))
+    assert (table.bits, table.scales.shape[1] % 2) == (4, 0)

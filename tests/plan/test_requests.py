@@ -143,7 +143,7 @@ def test_any_plan_is_valid_ordered_and_shares_its_exports(seed, checkpoint):
         with pytest.raises(Refused):
             prepare(checkpoint("llama"), backend=backends, precision=precisions)
         return
-    record = prepare(checkpoint("llama"), backend=backends, precision=precisions, measure="speed")
+    record = prepare(checkpoint("llama"), backend=backends, precision=precisions, measure="speed,drift")
     assert {(variant.backend, variant.precision) for variant in record.variants} == valid
 
     order = Known().missing(wanted.foreseen(record, Known()))

@@ -110,6 +110,8 @@ def test_allocation_finds_what_trying_everything_finds(seed):
         return np.sum([choices[item][option] for item, option in picks], axis=0)
 
     best = min(loss for cost, loss in map(totals, map(enumerate, product("abc", repeat=5))) if cost <= budget)
-    cost, loss = totals(allocation.cheapest(choices, budget).items())
+    cost, loss = totals(allocation.Allocation(choices).within(budget).items())
     assert cost <= budget
     assert loss == pytest.approx(best)
+    for size, least in allocation.Allocation(choices).curve(4):
+        assert totals(allocation.Allocation(choices).within(size).items())[1] == pytest.approx(least)

@@ -18,6 +18,7 @@ class DriftReference(OfModel[Drift]):
     text: str  # The text's fingerprint,
     source: str  # and its name.
     windows: int
+    context: int | None  # The variants', where it is shorter than the baseline's.
     protocol: str
     lengths: Lengths | None = field(metadata=ASIDE)  # Where the text is conversations.
 
@@ -49,7 +50,7 @@ class DriftReference(OfModel[Drift]):
         from pipelines.measure import drift
 
         text = job.data(self.text).read_text(encoding="utf-8")
-        figures = drift.reference(job.open(self.model), text, self.windows, job.output)
+        figures = drift.reference(job.open(self.model), text, self.windows, job.output, self.context)
         return Drift(**figures, source=self.source, protocol=self.protocol)
 
     def enter(self, found: Drift, result: Result, record: Record) -> None:
@@ -77,18 +78,24 @@ class MeasureDrift(OfModel[Drift]):
         result.drift = found
 
 
-def _stages(subject: Subject) -> Iterator[Stage[Any]]:
-    record = subject.record
-    data, windows = record.data["drift"], subject.sizes("drift")[-1]
+def reference_for(subject: Subject, role: str, windows: int) -> DriftReference:
+    record, data = subject.record, subject.record.data[role]
     revisions = [part.revision for part in (record.original or record.source).parts]
-    reference = DriftReference(
-        **subject.origin.fields("Drift"),
+    context = record.spec.context if data.lengths else None  # A text's windows fit any context.
+    settings = {"windows": windows} | ({"context": context} if context else {})
+    return DriftReference(
+        **subject.origin.fields("Drift" if role == "drift" else "Drift for the search"),
         text=data.fingerprint,
         source=data.name,
         windows=windows,
+        context=context,
         lengths=data.lengths,
-        protocol=fingerprint([subject.protocol("drift", windows=windows), *revisions]),
+        protocol=fingerprint([subject.protocol(role, **settings), *revisions]),
     )
+
+
+def _stages(subject: Subject) -> Iterator[Stage[Any]]:
+    reference = reference_for(subject, "drift", subject.sizes("drift")[-1])
     yield MeasureDrift(**subject.fields("Drift"), reference=reference) if subject.baseline else reference
 
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from pipelines import machine
 from pipelines.models import shapes
-from pipelines.record import Record, Result, Speed
+from pipelines.record import AtContext, Record, Result, Speed
 from pipelines.stages.base import Job, OfModel, Stage
 from pipelines.stages.browser_timing import TimeInBrowser
 from pipelines.stages.checks import CheckExport
@@ -19,6 +19,10 @@ from pipelines.stages.measures.repetition import first_reply
 class Timed(BaseModel):
     speed: Speed | None
     note: str | None = None
+
+
+class Filled(BaseModel):
+    figures: AtContext | None
 
 
 class Bandwidth(BaseModel):
@@ -82,6 +86,30 @@ class TimeFloatExport(Time):
         )
 
 
+class FillContext(OfModel[Filled]):
+    run_id: str
+    tokens: int
+
+    kind = "speed_at_context"
+    result_type = Filled
+    alone = True
+
+    def estimate(self, costs: Costs) -> Needs:
+        weights, layers, width = self.model.weights, shapes.layers(costs.source), shapes.width(costs.source)
+        cache = 4 * layers * self.tokens * (shapes.layer_matrices(costs.source)[0][0] - width)
+        attention_s = 2 * layers * width * self.tokens**2 / costs.speeds.flops
+        seconds = costs.opening_s(weights) + costs.compute_s(self.tokens) + attention_s + costs.decode_s(weights, 32)
+        return Needs(costs.loaded_bytes(weights) + max(cache, 0) + 4 * costs.logits_bytes, 0, seconds)
+
+    def run(self, job: Job) -> Filled:
+        from pipelines.measure import speed
+
+        return Filled(figures=speed.at_context(job.model(self.model)))
+
+    def enter(self, found: Filled, result: Result, record: Record) -> None:
+        result.at_context = found.figures
+
+
 class Ceilings(Stage[Bandwidth]):
     run_id: str
     place: str
@@ -114,6 +142,8 @@ def _stages(subject: Subject) -> Iterator[Stage[Any]]:
         "expert_share": shapes.expert_share(record.source),
     }
     yield TimeInBrowser(**fields, **TimeInBrowser.setting(record)) if subject.is_for_wasm else Time(**fields)
+    if record.spec.context and subject.baseline and not subject.is_for_wasm:
+        yield FillContext(**subject.fields("Fill the context"), run_id=record.id, tokens=record.spec.context)
     if "repetition" not in record.spec.measure:
         yield first_reply(subject)
     if not subject.baseline:

@@ -1,0 +1,35 @@
+"""Drift against size: what calibration predicts, corrected by what was measured."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pipelines.record import Record, Result
+
+Points = Sequence[tuple[int, float]]  # Bytes, and KL.
+_LEAST_KL = 1e-9
+
+
+def at(predicted: Points, measured: Points, sizes: Sequence[int]) -> list[float]:
+    """The prediction has the curve's shape, but knows nothing of GPTQ's gain or of the text.
+
+    So it is scaled to pass through every measured point, and by the nearest one's factor beyond them.
+    """
+
+    def logarithms(points: Points) -> tuple[list[int], list[float]]:
+        ordered = sorted((min(size, predicted[-1][0]), kl) for size, kl in points)
+        return [size for size, _ in ordered], np.log([max(kl, _LEAST_KL) for _, kl in ordered]).tolist()
+
+    shape, (places, values) = logarithms(predicted), logarithms(measured)
+    factors = np.subtract(values, np.interp(places, *shape))
+    return [float(kl) for kl in np.exp(np.interp(sizes, *shape) + np.interp(sizes, places, factors))]
+
+
+def expected(record: Record, variant: Result) -> Points:
+    """For the variant's backend: through its judged builds, or else through what its search has tried."""
+    beside = [each for each in record.variants if each.backend == variant.backend and each.curve]
+    measured = [(each.fit_bytes, each.drift.kl) for each in beside if each.fit_bytes and each.drift]
+    if not measured:
+        measured = [(tried.fit_bytes, tried.kl) for each in beside if each.search for tried in each.search.tried]
+    sizes = [size for size, _ in variant.curve]
+    return list(zip(sizes, at(variant.curve, measured, sizes), strict=True)) if sizes and measured else []

@@ -1,0 +1,28 @@
+"""`--precision auto`, on the real engine."""
+
+from pipelines.report import figures, tables
+from tests.in_process import InProcess
+
+OPTIONS = {"precision": "auto", "measure": "drift", "drift_windows": 4}
+
+
+def test_it_finds_a_build_that_holds_on_other_text_and_shows_only_that(checkpoint, bench):
+    run_id, seen = bench.prepare(checkpoint("llama"), max_drift=0.002, **OPTIONS).id, []
+    record = bench.resume(run_id, InProcess(after=lambda _: seen.append(bench.store.load(run_id))))
+    (pick,), (found,) = record.picks, record.variants
+
+    assert (record.status, pick.variant, pick.confidence) == ("done", "cpu-auto", "proven")
+    assert 0.0005 < found.drift.kl < 0.002
+    assert len(found.search.tried) > 1
+    assert found.drift.kl not in {each.kl for each in found.search.tried}
+    assert found.size_bytes <= found.workflow["passes"]["quantize"]["fit_bytes"] == found.fit_bytes
+
+    searching = [each for each in seen if each.variants[0].is_searching]
+    assert not any(each.picks or each.variants[0].path for each in searching)
+    assert [trace.name for trace in figures.by_size(tables.entries(searching[-1:])).data][:2] == [
+        "predicted, cpu",
+        "tried, on other text, cpu",
+    ]
+
+    again = InProcess()
+    assert (bench.resume(run_id, again).picks, again.performed) == (record.picks, [])

@@ -1,0 +1,116 @@
+"""The search, on made-up curves."""
+
+import math
+
+import numpy as np
+import pytest
+
+from pipelines.data import conversations, gather
+from pipelines.errors import Refused
+from pipelines.judge import view
+from pipelines.plan import resizing, search
+from pipelines.record import Search, Tried
+from pipelines.spec import RunSpec
+from tests.judge import made_up
+
+MB = 10**6
+PREDICTED = [(size * MB, 0.4 * math.exp((70 - size) / 10)) for size in range(70, 151, 2)]
+
+
+def follow(truth, limit, first=95 * MB, tries=math.inf):
+    tried, move = [], search.Move(first, None)
+    while not move.outcome:
+        kl = truth(move.fit_bytes / MB)
+        tried.append(Tried(fit_bytes=move.fit_bytes, kl=kl, kl_interval=(0.9 * kl, 1.1 * kl)))
+        move = search.next_move(PREDICTED, tried, limit, has_time=len(tried) < tries)
+    return move, tried
+
+
+@pytest.mark.parametrize("limit", [0.01, 0.03, 0.1])
+@pytest.mark.parametrize(("factor", "slope", "floor"), [(1, 10, 0), (0.3, 10, 0.003), (2, 8, 0), (0.5, 14, 0.003)])
+def test_it_ends_just_above_the_boundary_whatever_the_prediction_missed(limit, factor, slope, floor):
+    def truth(size):
+        return floor + factor * 0.4 * math.exp((70 - size) / slope)
+
+    move, tried = follow(truth, limit)
+    boundary = next(size for size in np.arange(70, 150, 0.1) if 1.2 * truth(size) <= limit)
+    assert boundary - 0.1 <= move.fit_bytes / MB <= 1.04 * boundary
+    assert len(tried) <= 4
+
+
+def test_a_limit_that_nothing_holds_ends_on_the_largest():
+    move, tried = follow(lambda size: 0.05 + 1 / size, 0.001)
+    assert (move.fit_bytes, len(tried) <= 3) == (150 * MB, True)
+    assert "No size held" in move.outcome
+
+
+@pytest.mark.parametrize(("first", "said"), [(140 * MB, "a smaller size may hold"), (75 * MB, "a prediction")])
+def test_out_of_time_it_says_what_it_does_not_know(first, said):
+    move, _ = follow(lambda size: 0.4 * math.exp((70 - size) / 10), 0.03, first, tries=1)
+    assert said in move.outcome
+    assert 95 * MB < move.fit_bytes <= 140 * MB
+
+
+@pytest.mark.parametrize(("lost", "added"), [(0, []), (30, ["cpu-fit-102mb"])])
+def test_a_winner_that_fails_the_users_examples_gets_a_roomier_rival(lost, added):
+    measured = {"examples": made_up.replies(280, 20, lost), "drift": made_up.drift(0.06), "curve": PREDICTED}
+    state = Search(tried=[Tried(fit_bytes=90 * MB, kl=0.06, kl_interval=None)], outcome="Over.")
+    record = made_up.record(
+        {"examples": made_up.replies(280, 20)}, {"cpu-auto": measured | {"fit_bytes": 90 * MB, "search": state}}
+    )
+    variants = resizing.advance(record, has_time=True) or record.variants
+    assert [variant.name for variant in variants[1:]] == added
+    assert resizing.advance(record, has_time=False) is None
+
+
+def test_what_a_search_reads_is_never_judged_on(tmp_path):
+    text = " ".join(f"word{number}" for number in range(3000))
+    (tmp_path / "text.txt").write_text(text)
+    found = gather.read(RunSpec(model="any", drift_text=tmp_path / "text.txt"), ["drift", "search"])
+    assert found["drift"].content + found["search"].content == text
+
+    (tmp_path / "pairs.csv").write_text(
+        "\n".join(["prompt,completion", *(f"Say{' it' * 20} {n},{n}" for n in range(200))])
+    )
+    roles = ["examples", "drift", "calibration", "search"]
+    found = gather.read(RunSpec(model="any", examples=tmp_path / "pairs.csv"), roles)
+    judged, drift, calibration, searched = (set(map(str, conversations.loads(found[role].content))) for role in roles)
+    assert (judged, len(judged)) == (drift, found["examples"].available)
+    assert len(judged | calibration | searched) == len(judged) + len(calibration) + len(searched) == 200
+
+
+@pytest.mark.parametrize("given", ["80MB,90MB, 105mb", ["80MB", "90MB,105MB", "80MB"], [80 * MB, 90 * MB, 105 * MB]])
+def test_several_sizes_are_a_variant_each(given, checkpoint, bench):
+    record = bench.prepare(checkpoint("llama"), fit=given)
+    assert [variant.name for variant in record.variants] == ["cpu-fit-80mb", "cpu-fit-90mb", "cpu-fit-105mb"]
+    assert [variant.workflow["passes"]["quantize"]["fit_bytes"] for variant in record.variants] == [*record.spec.fit]
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [({"precision": "auto", "measure": "mmlu"}, "keep drift"), ({"min_speed": 9, "measure": "drift"}, "keep speed")],
+)
+def test_what_would_have_nothing_to_go_by_is_refused(options, remedy):
+    with pytest.raises(Refused, match=remedy):
+        RunSpec.parse(model="any", **options)
+
+
+@pytest.mark.parametrize(
+    ("limits", "variant", "confidence", "said"),
+    [
+        ({"min_speed": 40}, "cpu-int8", "proven", "It meets your limits: it decodes 50.0 tokens/s"),
+        ({"min_speed": 60}, "cpu-int8", "closest", "your limit on speed. cpu-int8 comes closest: it decodes 50.0"),
+        ({"max_memory": 150 * MB}, "cpu-int4", "closest", "your limit on memory. cpu-int4 comes closest: it needs 200"),
+        ({"max_memory": 250 * MB, "context": 512}, "cpu-int8", "closest", "its memory could not be measured here"),
+    ],
+)
+def test_a_pick_meets_the_limits_or_says_which_binds(limits, variant, confidence, said):
+    def measured(kl, rate, memory):
+        speed = made_up.examples.load()["example-smollm2-135m"].variants[0].speed
+        figures = {"decode_tokens_per_s": rate, "peak_memory_bytes": memory * MB}
+        return {"drift": made_up.drift(kl), "speed": speed.model_copy(update=figures)}
+
+    record = made_up.record({}, {"cpu-int8": measured(0.003, 50, 300), "cpu-int4": measured(0.05, 30, 200)})
+    (pick,) = view.with_tolerance(record, limits).picks
+    assert (pick.variant, pick.confidence) == (variant, confidence)
+    assert said in pick.reason

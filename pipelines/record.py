@@ -292,6 +292,7 @@ class KnownReply(BaseModel):
 
     question: str
     prompt_tokens: list[int]
+    first_tokens: list[int] = []  # What the source starts any text with.
     reply: str
     reply_tokens: list[int]
     firm_tokens: int  # This many of the first ones led by a margin that other hardware's rounding doesn't undo.

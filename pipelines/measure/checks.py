@@ -96,7 +96,7 @@ def artifact(
         checks.append(against_source(facts, expected, model.logits(probe["tokens"], _STEPS), tolerance))
     tokens = probe["tokens"][:_SCORER_TOKENS]
     shipped = model.logits(tokens, _STEPS)
-    reply = known_reply.of(model, probe["prompt"])
+    reply = known_reply.of(model, probe["prompt"], probe["first_tokens"])
     del model  # Two copies of a large model would not fit.
     checks.append(_scored_as_shipped(build, facts, tokens, shipped, tolerance))
     if (adapter := providers.choose(build.folder, software=True)).software:

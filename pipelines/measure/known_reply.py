@@ -11,7 +11,7 @@ _TOKENS = 12
 _FIRM_LEAD = 1.0  # In logits. Rounding activations to 8 bits, as some kernels do, moves one by about this much.
 
 
-def of(model: GenaiModel, prompt: list[int]) -> KnownReply:
+def of(model: GenaiModel, prompt: list[int], first_tokens: list[int]) -> KnownReply:
     generator, tokens, leads = model.generator(len(prompt) + _TOKENS), [], []
     generator.append_tokens(np.array(prompt, np.int32))
     while not generator.is_done():
@@ -22,6 +22,7 @@ def of(model: GenaiModel, prompt: list[int]) -> KnownReply:
     return KnownReply(
         question=QUESTION,
         prompt_tokens=prompt,
+        first_tokens=first_tokens,
         reply=og.Tokenizer(model.model).decode(np.array(tokens, np.int32)),
         reply_tokens=tokens,
         firm_tokens=next((index for index, lead in enumerate(leads) if not lead >= _FIRM_LEAD), len(leads)),

@@ -25,7 +25,7 @@ _PROBE = (
 
 
 def text(model: ModelFolder, output: Path) -> None:
-    from pipelines.runtime.tokenizer import chat_tokens
+    from pipelines.runtime.tokenizer import chat_tokens, first_tokens
 
     tokenizer, decoder = model.tokenizer(), model.decoder(lean=True)
     tokens = tokenizer.encode(_PROBE)[: min(PROBE_TOKENS, decoder.context_length - 1)]
@@ -34,6 +34,7 @@ def text(model: ModelFolder, output: Path) -> None:
     probe = {
         "tokens": tokens,
         "prompt": prompt,
+        "first_tokens": first_tokens(tokenizer),
         "parameters": decoder.parameters,
         "stop_tokens": model.stop_tokens(),
         **spelling.expected(tokenizer, _PROBE),

@@ -38,6 +38,7 @@ def _code(language: str, record: Record, repo: str, variant: Result, subfolder: 
         script=javascript.TRANSFORMERS.url(javascript.TRANSFORMERS.files[0]),
         questions=json.dumps(_QUESTIONS),
         opening="Olive oil is made from",
+        first=variant.known_reply.first_tokens if variant.known_reply and kind == "text" else [],
         tokens=128,
         language=spoken,
         speech_prompt=f"<|startoftranscript|>{f'<|{spoken}|><|transcribe|>' if spoken else ''}<|notimestamps|>",

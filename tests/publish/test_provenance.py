@@ -1,9 +1,12 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import onnxruntime_genai as og
 import pytest
 from huggingface_hub import ModelCard
+from transformers import AutoTokenizer
 
 from pipelines.errors import Refused
 from pipelines.models import layout
@@ -59,3 +62,19 @@ def test_the_snippet_survives_an_empty_reply(checkpoint, bench, hub, tmp_path):
     code = snippets.examples(record, "alice/silent", record.variants)[0].code
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "\n\n"), done.stderr
+
+
+def test_a_base_models_snippet_starts_its_text_as_the_source_does(checkpoint, bench, hub, tmp_path, monkeypatch):
+    source = shutil.copytree(checkpoint("llama"), tmp_path / "base", ignore=shutil.ignore_patterns("chat_template.*"))
+    tokenizer = AutoTokenizer.from_pretrained(source, add_bos_token=True)
+    tokenizer.save_pretrained(source)
+    expected = tokenizer.encode("Olive oil is made from")
+    assert expected[0] == tokenizer.bos_token_id
+    record = bench.run(source, precision="fp32")
+    hub.host("alice/base", Path(record.variants[0].path))
+
+    given, append = [], og.Generator.append_tokens
+    monkeypatch.setattr(og.Generator, "append_tokens", lambda own, tokens: given.append(tokens) or append(own, tokens))
+    monkeypatch.chdir(tmp_path)
+    exec(snippets.examples(record, "alice/base", record.variants)[0].code, {})
+    assert given == [expected]

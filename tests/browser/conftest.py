@@ -15,7 +15,9 @@ expect.set_options(timeout=40_000)
 def browser():
     with sync_playwright() as playwright:
         on_path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-        with contextlib.closing(playwright.chromium.launch(executable_path=on_path)) as launched:
+        # Routing each request would also keep them here, but is slow and turns off the cache.
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        with contextlib.closing(playwright.chromium.launch(executable_path=on_path, args=[only_loopback])) as launched:
             yield launched
 
 
@@ -28,13 +30,11 @@ def visit(browser):
         page = browser.new_context(**{"viewport": {"width": 1280, "height": 900}} | options).new_page()
         page.set_default_timeout(40_000)
 
-        def watch(route):
-            if route.request.url.startswith(("http://127.0.0.1", "file:")):
-                return route.continue_()
-            problems.append(route.request.url)
-            return route.abort()
+        def watch(request):
+            if not request.url.startswith(("http://127.0.0.1", "file:", "blob:", "data:")):
+                problems.append(request.url)
 
-        page.route("**/*", watch)
+        page.on("request", watch)
         page.on("pageerror", lambda error: problems.append(error))
         page.goto(url)
         return page

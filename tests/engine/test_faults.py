@@ -66,7 +66,8 @@ def latest(home):
     [(signal.SIGKILL, "lack of memory"), (signal.SIGSEGV, "crashed (SIGSEGV)"), (signal.SIGSTOP, "stopped as hung")],
 )
 def test_a_dead_or_hung_worker_costs_one_variant(sign, cause, home, checkpoint, monkeypatch):
-    monkeypatch.setenv("OLIVE_PRESS_STALL_SECONDS", "2")
+    if sign == signal.SIGSTOP:  # Holding a worker to kill it can itself take longer than this.
+        monkeypatch.setenv("OLIVE_PRESS_STALL_SECONDS", "2")
     bench = Bench(home)
     run = bench.prepare(checkpoint("llama"), precision="int4-rtn,int8")
     record = bench.resume(run.id, Meddling(bench.store, {"olive"}, lambda worker: worker.send_signal(sign)))

@@ -1,5 +1,6 @@
 import shutil
 
+import pytest
 from playwright.sync_api import expect
 
 from pipelines.service import changed_replies
@@ -7,6 +8,7 @@ from pipelines.store.database import Store
 from tests import product
 
 
+@pytest.mark.slow
 def test_a_changed_reply_is_marked_and_opens_in_try_it(visit, routed, tmp_path):
     store = Store(shutil.copytree(routed / "home", tmp_path / "home", symlinks=True))
     record = store.load(store.resolve("latest"))

@@ -164,3 +164,25 @@ def test_the_api_takes_every_option_and_answers_in_its_own_words(dashboard, hub,
     status = client.predict(run, api_name="/status")
     assert status["status"] == "queued"
     assert status["remaining_s"] > seconds > 0
+
+
+@pytest.mark.slow
+def test_no_remedy_is_what_was_just_done(visit, dashboard, checkpoint):
+    page = visit(dashboard.url)
+    plan, size = page.locator("#op-plan"), page.get_by_label(OPTIONS["fit"].label)
+    choose_model(page, checkpoint("llama"))
+    size.fill("1TB")
+    for section in ("Measurements", "Recipes"):
+        page.get_by_role("button", name=section).click()
+    page.get_by_role("radio", name="stock").check()
+    expect(plan).to_contain_text(f"leave out “{OPTIONS['fit'].label}”, or set “{OPTIONS['passes'].label}” to press")
+
+    choose_model(page, checkpoint("whisper"))
+    expect(size).to_be_hidden()
+    expect(plan).to_contain_text("cpu-int8 from tiny-whisper")
+
+    choose_model(page, checkpoint("llama"))
+    size.fill("")
+    for name in ("cuda", "bf16", "int8", "q4_k_m"):
+        box(page, name).click()
+    expect(plan).to_contain_text("add fp32 to “Precisions”, or take cpu out of “Backends”")

@@ -3,6 +3,7 @@ import zipfile
 
 import numpy as np
 import onnxruntime_genai as og
+import pytest
 import soundfile
 from huggingface_hub import snapshot_download
 from playwright.sync_api import expect
@@ -118,6 +119,7 @@ def test_a_linked_run_its_chat_its_downloads_and_the_offline_report(visit, home,
     expect(report.get_by_role("heading", name="Ship cpu-int8")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_clip_is_transcribed_by_both_variants(visit, checkpoint, tmp_path):
     from tests.in_process import Bench
 

@@ -1,9 +1,11 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.test_form import started
 from tests.browser.test_main_job import choose_model
 
 
+@pytest.mark.slow
 def test_a_likely_pick_is_proven_by_the_readers_tolerance(visit, dashboard, checkpoint):
     drift = dashboard.store.load(dashboard.run).variants[0].drift
     limit = (drift.kl + drift.kl_interval[1]) / 2

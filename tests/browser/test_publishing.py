@@ -1,4 +1,7 @@
+import re
+
 import httpx
+import pytest
 from playwright.sync_api import expect
 
 from tests import product
@@ -47,3 +50,69 @@ def test_the_preview_the_prompt_and_the_token(visit, home, alices_run, hub):
         expect(page.get_by_role("link", name="Sign in")).to_be_visible()
         expect(token).to_have_value("")
         assert httpx.get(report, cookies=cookies).status_code == 404
+
+
+def push(page, repository):
+    page.get_by_role("textbox", name="Repository").fill(repository)
+    page.get_by_label("Hugging Face token").fill(TOKENS["alice"])
+    page.get_by_role("button", name="Push to the Hub").click()
+
+
+@pytest.mark.slow
+def test_replace_lists_and_removes_the_earlier_push(visit, dashboard, hub):
+    page = visit(f"{dashboard.url}/?run={dashboard.run}&tab=publish")
+    second = page.get_by_role("checkbox", name="cpu-q4_k_m")
+    second.check()
+    push(page, "alice/model")
+    expect(page.get_by_text("Published and verified")).to_be_visible()
+    repo = hub.repos["alice/model"]
+    repo.commits.append(repo.files | {"notes.md": b"Mine"})
+
+    second.uncheck()
+    push(page, "alice/model")
+    expect(page.get_by_role("alert")).to_contain_text("Removes cpu-q4_k_m/model.onnx")
+    page.get_by_role("button", name="Replace those files").click()
+    expect(page.get_by_text("Published and verified")).to_be_visible()
+    assert {"model.onnx", "notes.md"} <= set(repo.files)
+    assert not [name for name in repo.files if name.startswith("cpu-")]
+
+
+@pytest.mark.slow
+def test_pull_requests_are_reported_as_they_are(visit, dashboard, hub):
+    repo = hub.repos["bob/model"] = Repo(commits=[{"README.md": b"Mine"}])
+    page = visit(f"{dashboard.url}/?run={dashboard.run}&tab=publish")
+    push(page, "alice/model")
+    expect(page.get_by_text("Published and verified")).to_be_visible()
+    page.get_by_label("Open a pull request").check()
+    push(page, "alice/model")
+    expect(page.get_by_text("no pull request was opened")).to_be_visible()
+    push(page, "alice/modle")
+    expect(page.get_by_role("alert")).to_contain_text("There is no alice/modle")
+    assert "alice/modle" not in hub.repos
+
+    hub.fail("/commit/", 403, times=1)
+    push(page, "bob/model")
+    expect(page.get_by_role("alert")).to_contain_text("may not open a pull request")
+    hub.fail("/commit/", 504, after=True)
+    push(page, "bob/model")
+    expect(page.get_by_text("Pull request opened")).to_be_visible()
+    assert len(repo.proposals) == 1
+
+
+@pytest.mark.slow
+def test_a_failure_says_what_is_on_the_hub(visit, dashboard, hub):
+    page = visit(f"{dashboard.url}/?run={dashboard.run}&tab=publish")
+    hub.fail("PUT /lfs", 402)
+    push(page, "alice/model")
+    expect(page.get_by_role("alert")).to_contain_text("was removed again")
+    assert hub.repos == {}
+
+    hub.faults.clear()
+    hub.corrupt_commits = True
+    push(page, "alice/model")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("differs from the file .* public repository"))
+
+    hub.reset()
+    hub.fail("/tree/(?!main)", 503, after=True)
+    push(page, "alice/model")
+    expect(page.get_by_role("alert")).to_contain_text("could not be verified", timeout=120_000)

@@ -1,6 +1,7 @@
 """A shared server: visitors see the examples, and each user sees only what is theirs."""
 
 import base64
+import re
 
 import httpx
 import pytest
@@ -11,6 +12,7 @@ from playwright.sync_api import expect
 from pipelines.store import examples
 from pipelines.store.database import Store
 from tests import product
+from tests.browser.test_main_job import choose_model
 from tests.stand_in import TOKENS
 
 SHARED = {"OLIVE_PRESS_SHARED": "1", "OLIVE_PRESS_USERS": "alice:first,bob:second", "HF_TOKEN": TOKENS["owner"]}
@@ -120,3 +122,16 @@ def test_no_one_may_change_anothers_run(home, alices_run):
         with pytest.raises(Refused, match="turned off"):
             access.submit(Visitor("bob"), [RunSpec(model="a/b", **option)])
     assert access.delete(Visitor("alice"), alices_run) > 0
+
+
+@pytest.mark.slow
+def test_the_size_limit_shows_how_far_a_model_is_over_it(visit, hub, checkpoint, tmp_path):
+    hub.host("bob/tiny", checkpoint("llama"))
+    nearly = (checkpoint("llama") / "model.safetensors").stat().st_size
+    with product.server(tmp_path, **SHARED, OLIVE_PRESS_MAX_MODEL=f"{nearly / 1e6}MB") as server:
+        page = visit(server.url)
+        sign_in(page, "bob", "second")
+        page.get_by_role("tab", name="Build").click()
+        choose_model(page, "bob/tiny")
+        page.get_by_role("button", name="Start").click()
+        expect(page.get_by_role("alert")).to_contain_text(re.compile(r"up to (.*) and that one has (?!\1;)"))

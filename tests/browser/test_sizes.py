@@ -1,6 +1,8 @@
+import pytest
 from playwright.sync_api import expect
 
 
+@pytest.mark.slow
 def test_a_click_on_the_predicted_curve_builds_that_size(visit, dashboard):
     record = dashboard.store.load(dashboard.run)
     record.data["calibration"] = record.data["drift"]

@@ -179,6 +179,7 @@ def test_own_questions_may_have_any_number_of_choices(checkpoint, bench, tmp_pat
     assert score.chance == pytest.approx((1 / 2 + 1 / 5) / 2)
 
 
+@pytest.mark.slow
 def test_other_kinds_of_task_equal_stock_lm_evals(checkpoint, bench, tmp_path):
     rows = [
         {"text": f"The {noun} is on the table " * 30, "word": noun} for noun in ("object", "function", "class name")

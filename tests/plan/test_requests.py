@@ -176,6 +176,7 @@ def test_what_cannot_fit_is_refused_with_what_would(checkpoint, tmp_path):
     sizing.ensure_fits(store, record, sizing.estimate(store, record))
 
 
+@pytest.mark.slow
 def test_an_unknown_task_is_refused(checkpoint, tmp_path):
     with pytest.raises(Refused, match="did you mean gsm8k"):
         runs.propose(Store(tmp_path), RunSpec(model=str(checkpoint("llama")), tasks="gsm8kk", measure="none"), None)

@@ -109,7 +109,8 @@ def test_the_page_says_when_a_device_computes_something_else(in_wasm, stock, tmp
     expect(page.locator("#logits")).to_contain_text("Differ from the native ones")
 
 
-def test_run_it_on_this_device_obeys_the_runs_rights(in_wasm, web_home, visit):
+@pytest.mark.parametrize("in_the_page", [False, pytest.param(True, marks=slow)])
+def test_run_it_on_this_device_obeys_the_runs_rights(in_the_page, in_wasm, web_home, visit):
     with sqlite3.connect(web_home / "runs.sqlite") as database:
         database.execute("UPDATE runs SET owner = 'alice'")
     with product.server(web_home, **SHARED) as server:
@@ -122,10 +123,11 @@ def test_run_it_on_this_device_obeys_the_runs_rights(in_wasm, web_home, visit):
         names = zipfile.ZipFile(io.BytesIO(httpx2.get(zipped, headers=alice).content)).namelist()
         assert names == [f"model/{name}" for name in push.contents(in_wasm, in_wasm.variants[:1], "alice/model")]
 
-        page = visit(server.url)
-        sign_in(page, "alice", "first")
-        page.goto(f"{server.url}/?tab=try&run={in_wasm.id}")
-        talk(page.frame_locator(".op-device"))
+        if in_the_page:
+            page = visit(server.url)
+            sign_in(page, "alice", "first")
+            page.goto(f"{server.url}/?tab=try&run={in_wasm.id}")
+            talk(page.frame_locator(".op-device"))
 
 
 @pytest.mark.parametrize("private", [False, True])

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests import product
 from tests.browser.test_shared import SHARED, sign_in
-from tests.stand_in import TOKENS, Repo
+from tests.stand_in import TOKENS, Repo, sha
 
 
 def test_the_preview_the_prompt_and_the_token(visit, home, alices_run, hub):
@@ -113,6 +113,7 @@ def test_a_failure_says_what_is_on_the_hub(visit, dashboard, hub):
     expect(page.get_by_role("alert")).to_contain_text(re.compile("differs from the file .* public repository"))
 
     hub.reset()
-    hub.fail("/tree/(?!main)", 503, after=True)
+    hub.repos["alice/model"] = Repo()
+    hub.fail(f"/tree/(?!main|{sha({})})", 503)  # Listing the new commit.
     push(page, "alice/model")
     expect(page.get_by_role("alert")).to_contain_text("could not be verified", timeout=120_000)

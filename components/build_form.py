@@ -28,7 +28,8 @@ def _why_not(precision: str, task: str) -> str:
 
 
 def _hint(offered: list[str], task: str) -> str:
-    meanings = panels.bullets(f"{name}: {presets.of(name).description}" for name in offered)
+    titles = options.choices("precision")
+    meanings = panels.bullets(f"{titles[name]}: {presets.of(name).description}" for name in offered)
     others = [_why_not(name, task) for name in presets.PRESETS if name not in offered]
     not_offered = f'<section aria-label="Not offered"><p>Not offered:</p>{panels.bullets(others)}</section>'
     return f'<div class="op-hint">{meanings}{not_offered if others else ""}</div>'

@@ -108,6 +108,7 @@ class PublishTab:
             self._on_choice,
             [*chosen, self._asked],
             [self._plot, self._card, self._export, self._status, self._replace, self._asked],
+            preprocess=False,  # Gradio would refuse the last run's ticks, which can still be on their way.
             **IN_ORDER,
         )
         for trigger, agreed in ((button, gr.State()), (self._replace, self._asked)):

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests import product
 from tests.browser.test_shared import SHARED, sign_in
+from tests.browser.test_view import pick
 from tests.stand_in import TOKENS, Repo, sha
 
 
@@ -117,3 +118,19 @@ def test_a_failure_says_what_is_on_the_hub(visit, dashboard, hub):
     hub.fail(f"/tree/(?!main|{sha({})})", 503)  # Listing the new commit.
     push(page, "alice/model")
     expect(page.get_by_role("alert")).to_contain_text("could not be verified", timeout=120_000)
+
+
+@pytest.mark.slow
+def test_the_ticks_of_the_run_before_are_no_error(visit, dashboard):
+    record = dashboard.store.load(dashboard.run)
+    record.variants[1].status = "failed"
+    dashboard.store.save(record)
+    page = visit(f"{dashboard.url}/?run=example-smollm2-135m")
+    expect(page.locator(".op-answer h2")).to_contain_text("cpu-int4")
+    pick(page, "Run", dashboard.run)
+    expect(page.locator(".op-answer h2")).to_contain_text("cpu-int8")
+    page.get_by_role("tab", name="Publish").click()
+    expect(page.get_by_role("checkbox", name="cpu-int8")).to_be_checked()
+    expect(page.locator(".op-card")).to_contain_text("tiny-llama-onnx")
+    expect(page.locator(".op-card")).to_contain_text("cpu-int8")
+    assert page.get_by_text("not in the list of choices").count() == 0

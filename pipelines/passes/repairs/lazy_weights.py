@@ -10,6 +10,18 @@ import onnx_ir as ir
 import torch
 from onnx_ir.tensor_adapters import TorchTensor, to_torch_dtype
 
+_SLAB_ROWS = 256
+
+
+def _converted(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Transposing is quick only within one type, and in slabs it needs no second copy of a whole head."""
+    if tensor.is_contiguous():
+        return tensor.to(dtype)
+    result = torch.empty(tensor.shape, dtype=dtype)
+    for start in range(0, len(tensor), _SLAB_ROWS):
+        result[start : start + _SLAB_ROWS] = tensor[start : start + _SLAB_ROWS].contiguous()
+    return result
+
 
 def make_initializer(self: Any, tensor: Any, /, name: str, to: ir.DataType | None = None) -> None:
     if to is None:
@@ -17,7 +29,7 @@ def make_initializer(self: Any, tensor: Any, /, name: str, to: ir.DataType | Non
     else:
 
         def convert() -> TorchTensor:
-            return TorchTensor(tensor.detach().contiguous().to(to_torch_dtype(to)), name=name)
+            return TorchTensor(_converted(tensor.detach(), to_torch_dtype(to)), name=name)
 
         constant = ir.LazyTensor(convert, dtype=to, shape=ir.Shape(tensor.shape), name=name)
     value = self.make_value(name, constant.dtype, constant.shape)

@@ -46,4 +46,6 @@ def svg(rows: Sequence[Entry]) -> str:
         quality_title: _bars(rows, quality),
     }
     measured = {title: bars for title, bars in panels.items() if bars}
-    return templates.render("card_plot.svg", labels=[entry.label for entry in rows], panels=measured)
+    # Alone, the least drift would fill its panel.
+    limits = {quality_title: rows[0].record.spec.max_drift} if quality_title == figures.DRIFT_AXIS else {}
+    return templates.render("card_plot.svg", labels=[entry.label for entry in rows], panels=measured, limits=limits)

@@ -28,6 +28,7 @@ SIZES = "sizes"  # Marks the figure of drift against size.
 _PICKED = {"proven": "Ship", "likely": "Likely:", "closest": "Closest:"}
 Estimate = tuple[float, Interval | None]
 Value = Estimate | None
+DRIFT_AXIS = "Drift, KL in nats (lower is better)"
 Rows = Sequence[Entry]
 
 
@@ -197,7 +198,7 @@ def quality_axis(rows: Rows) -> tuple[str, Callable[[Entry], Value], bool]:
     ranks = bases != {"drift"} and any(verdicts.ranking(entry.record) for entry in rows)
     if ranks or not any(baseline.drift for baseline in baselines):
         return f"{tables.score_name(rows)}, % (higher is better)", _score, True
-    return "Drift, KL in nats (lower is better)", _drift, False
+    return DRIFT_AXIS, _drift, False
 
 
 def frontier(rows: Rows) -> go.Figure | None:

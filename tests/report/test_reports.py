@@ -1,5 +1,6 @@
 import csv
 import io
+from xml.etree import ElementTree
 
 import pytest
 
@@ -155,3 +156,11 @@ def test_recorded_examples_hold_results_only(name):
 def test_the_first_example_is_well_above_chance():
     score = next(iter(examples.load().values())).baseline.mmlu
     assert score.interval[0] > score.chance + 0.1
+
+
+def test_the_cards_plot_draws_drift_against_its_limit():
+    record = examples.load()["example-smollm2-135m"]
+    int8 = next(variant for variant in record.variants if variant.precision == "int8")
+    plot = ElementTree.fromstring(card_plot.svg(card.shown(record, [int8])))
+    assert "limit 0.1" in plot.itertext()
+    assert float(plot.findall("{*}rect")[-1].get("width")) == pytest.approx(175 * int8.drift.kl / 0.1, abs=0.1)

@@ -4,7 +4,7 @@ families:
   llama:
     title: Llama, SmolLM2
     exporter: PressModelBuilder
-    real: [SmolLM2-135M-Instruct, SmolLM2-360M-Instruct]
+    real: [SmolLM2-135M-Instruct, SmolLM2-360M-Instruct, SmolLM2-1.7B-Instruct]
   smollm3: {title: SmolLM3, exporter: PressModelBuilder, real: [SmolLM3-3B], tied: true}
   qwen2: {title: Qwen2, exporter: PressModelBuilder}
   qwen3: {title: Qwen3, exporter: PressModelBuilder}
@@ -20,7 +20,7 @@ families:
     also: [qwen3_5_text]
     plain_layers: false
     stock_int4: false
-  olmo2: {title: OLMo 2, exporter: PressModelBuilder}
+  olmo2: {title: OLMo 2, exporter: PressModelBuilder, real: [OLMo-2-0425-1B-Instruct]}
   olmo3: {title: Olmo 3, exporter: PressModelBuilder, rope_tables: 2}
   mistral: {title: Mistral, exporter: PressModelBuilder}
   phi3: {title: "Phi-3, Phi-4-mini", exporter: PressModelBuilder}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 Conversation = list[dict[str, str]]  # Turns of a role and a content, as chat templates take them.
 _MARK = '{"olive-press conversations": '
+_PLAIN = "olive-press plain text"
 
 
 class Exchange(NamedTuple):
@@ -38,6 +39,15 @@ def dumps(conversations: list[Conversation]) -> str:
 def loads(content: str) -> list[Conversation] | None:
     """None for plain text."""
     return json.loads(content[len(_MARK) : -1]) if content.startswith(_MARK) else None
+
+
+def plain(text: str) -> Conversation:
+    """A passage among conversations, which no chat template is to touch."""
+    return [{"role": _PLAIN, "content": text}]
+
+
+def is_plain(conversation: Conversation) -> bool:
+    return conversation[0]["role"] == _PLAIN
 
 
 def as_dialogue(conversation: Conversation) -> str:

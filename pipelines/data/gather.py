@@ -36,6 +36,7 @@ OPTIONS = {
     "calibration": "calibration",
     "audio": "audio",
 }
+_MIXED = "the built-in mixed text"
 _SEARCH_CHARACTERS, _SEARCH_CONVERSATIONS = 100_000, 200
 
 
@@ -58,7 +59,7 @@ def read(spec: RunSpec, roles: Sequence[str]) -> dict[str, Gathered]:
     readers = {
         "questions": lambda: questions(spec, columns),
         "drift": lambda: text("drift", spec.drift_text, columns),
-        "calibration": lambda: text("calibration", spec.calibration, columns),
+        "calibration": lambda: text("calibration", spec.calibration, columns, as_published=spec.effort == "thorough"),
         "audio": lambda: audio(spec.audio, columns),
     }
     wanted = [role for role in roles if role != "search"]
@@ -187,17 +188,25 @@ def _mmlu_file(split: str) -> Path | None:
     return hub.dataset_file("cais/mmlu", f"all/{split}-00000-of-00001.parquet")
 
 
-def text(purpose: Literal["calibration", "drift"], name: str | None, columns: Columns | None = None) -> Gathered:
+def text(
+    purpose: Literal["calibration", "drift"],
+    name: str | None,
+    columns: Columns | None = None,
+    *,
+    as_published: bool = False,
+) -> Gathered:
     if name:
         path, reading = files.existing(name), Reading()
         content = texts.read(path, columns, reading)
         preview, lengths = texts.preview(content, reading), _lengths(conversations.loads(content))
         return Gathered(printable(path.name), content, _note(path, reading), preview=preview, lengths=lengths)
+    if purpose == "calibration" and not as_published:
+        return Gathered(_MIXED, builtin.calibration_text())
     split = "train" if purpose == "calibration" else "test"
     if file := hub.dataset_file("Salesforce/wikitext", f"wikitext-2-raw-v1/{split}-00000-of-00001.parquet"):
         return Gathered(f"WikiText-2 {split}", texts.read(file))
     label, content = (
-        ("Python's reference manual", builtin.calibration_text())
+        (_MIXED, builtin.calibration_text())
         if purpose == "calibration"
         else ("lm-eval's worked MMLU solutions", builtin.drift_text())
     )

@@ -77,7 +77,7 @@ def _as_prose(tokenizer: Any, text: str, enough: int) -> str:
     written = io.StringIO()
     for number, chat in enumerate(chats, 1):
         prompt, reference = conversations.exchange(chat)
-        if _is_bare(tokenizer, prompt):
+        if conversations.is_plain(chat) or _is_bare(tokenizer, prompt):
             written.write(f"{prompt[0]['content']}{reference or ''}\n\n")
         elif not tokenizer.chat_template:
             written.write(f"{conversations.as_dialogue(chat)}\n\n")

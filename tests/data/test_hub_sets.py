@@ -18,18 +18,20 @@ def parquet(rows):
 
 
 def test_wikitext_calibrates_and_measures_drift(hub, bench, checkpoint):
-    texts = {"train": builtin.calibration_text(), "test": builtin.drift_text()}
+    texts = {"train": "Olives are pressed in autumn.\n" * 400, "test": builtin.drift_text()}
     files = {
         f"wikitext-2-raw-v1/{split}-00000-of-00001.parquet": parquet([{"text": line} for line in text.splitlines(True)])
         for split, text in texts.items()
     }
     hub.repos["Salesforce/wikitext"] = Repo(kind="dataset", commits=[files])
-    record = bench.prepare(checkpoint("llama"), precision="int4", measure="drift")
+    record = bench.prepare(checkpoint("llama"), precision="int4", effort="thorough", measure="drift")
     assert {role: data.name for role, data in record.data.items()} == {
         "calibration": "WikiText-2 train",
         "drift": "WikiText-2 test",
     }
     assert {(line.split("/")[1], user) for line, user in hub.requests if "resolve" in line} == {("datasets", None)}
+    usual = bench.prepare(checkpoint("llama"), precision="int4", measure="drift")
+    assert usual.data["calibration"].name == "the built-in mixed text"
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from benchmarks.harness import SMALL, Scorecard, run
 from benchmarks.llama_cpp import LlamaCpp
 from benchmarks.releases import CURRENT
 from pipelines.data import builtin
+from pipelines.digests import fingerprint
 from pipelines.record import Record, Result
 from pipelines.runtime.tokenizer import windows
 
@@ -62,9 +63,13 @@ class Frontier:
         checkpoint = Path(snapshot_download(model, allow_patterns=["*.json", "model*.safetensors", "*.txt", "*.jinja"]))
         tokenizer, text = AutoTokenizer.from_pretrained(checkpoint), self.arguments.calibration.read_text("utf-8")
         same = "".join(map(tokenizer.decode, windows(tokenizer, text, count, 512, spread=True)))
-        source = llama.convert(checkpoint, self.folder / "source.gguf")
-        # Tokens merge where two windows meet, so a little more text keeps the last one whole.
-        return Peer(source, llama.q4_k_m(source, self._text("calibration.txt", same + text[:1000]), count))
+        name = fingerprint([str(checkpoint), same])  # Another run reuses the files, and measures them again.
+        peer = Peer(self.folder / f"{name}-f16.gguf", self.folder / f"{name}-Q4_K_M.gguf")
+        if not peer.model.exists():
+            llama.convert(checkpoint, peer.source)
+            # Tokens merge where two windows meet, so a little more text keeps the last one whole.
+            llama.q4_k_m(peer.source, self._text("calibration.txt", same + text[:1000]), count).rename(peer.model)
+        return peer
 
     def _drifts(self, llama: LlamaCpp, peer: Peer, text: Path, *request: object) -> tuple[Result, float]:
         ours = run(*request, *self.calibrated, "--drift-text", text).variants[0]

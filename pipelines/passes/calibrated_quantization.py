@@ -2,29 +2,42 @@
 
 import functools
 import json
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-import onnx_ir as ir
 import torch
 from olive.passes.pass_config import PassConfigParam
 
 from pipelines import progress
 from pipelines.passes import handlers
 from pipelines.passes.package_pass import PackagePass, logger, stays_wide
-from pipelines.quant import allocation, calibrated, calibration, rewrite, sensitivity
+from pipelines.quant import (
+    allocation,
+    calibration,
+    fitting,
+    matrices,
+    prediction,
+    prefill,
+    residual_stream,
+    rewrite,
+    sensitivity,
+    splitting,
+)
 from pipelines.quant.blocks import Format, Kernels, as_tensor, largest, quantize
+from pipelines.quant.calibrated import Calibration
 from pipelines.quant.calibration_cache import CalibrationCache
 from pipelines.quant.matrices import Matrix
+from pipelines.quant.prediction import Evidence
+from pipelines.quant.rotation import Basis
 from pipelines.runtime import source_model
 from pipelines.runtime.package import Package, WeightFile
 from pipelines.runtime.tokenizer import load_tokenizer, windows
 
 _BATCH_TOKENS = 1024
 _SELECTION_LENGTH = 512
-# Nodes, names and alignment that each quantized use adds to the files. An upper bound.
-_OVERHEAD_BYTES = 400
-_NAME_COPIES = 12
 _CURVE_POINTS = 40
 
 
@@ -46,10 +59,14 @@ class PressCalibratedQuantization(PackagePass):
             "group_size": option(Literal[16, 32, 64, 128, 256], 128, "Weights that share a scale."),
             "fit_bytes": option(int | None, None, "Choose bits and block sizes to fit this size instead."),
             "favour": option(
-                Literal["size", "speed"] | None,
+                fitting.Favour,
                 None,
                 "When fitting: size adds 6 bits, at two products each, and speed keeps to the largest blocks.",
             ),
+            "speed_weight": option(
+                float, 0.0, "When fitting for a CPU: the percent of drift that a percent of prefill time is worth."
+            ),
+            "rotate": option(bool, False, "When fitting: rotate the residual stream, if the family allows it."),
             "curve": option(str | None, None, "A file for the drift that is predicted at other sizes."),
             "windows": option(int, 16, "Windows of text for GPTQ."),
             "window_length": option(int, 512, "Tokens per window."),
@@ -64,17 +81,72 @@ class PressCalibratedQuantization(PackagePass):
     @torch.no_grad()
     def quantize(self, package: Package, found: list[Matrix], weights: WeightFile, kernels: Kernels) -> None:
         config = self.config
-        if config.favour == "size" and self.accelerator_spec.execution_provider != "CPUExecutionProvider":
-            raise ValueError("Only the CPU has the kernels for 6 bits; leave out favour.")
-        source = handlers.checkpoint_folder(config.source)
-        model = source_model.load_lean(source, kernels.device, trust_remote_code=config.trust_remote_code)
+        if (config.favour == "size" or config.speed_weight) and not self._is_cpu:
+            raise ValueError("6 bits and measured speeds are the CPU's alone; leave out favour and speed_weight.")
+        model = self._source_model(kernels)
+        table, bases = None, {}
+        if config.fit_bytes:
+            found = splitting.values_apart(package, found, lambda matrix: True)
+            table = matrices.token_table(found, tuple(model.get_input_embeddings().weight.shape))
+        if table and config.rotate:
+            bases = residual_stream.rotate(table, found)
+            logger.info("Rotating the residual stream" if bases else "This family's residual stream can't be rotated")
+        matched = calibration.match(model, found, bases)
+        if not matched:
+            raise ValueError("The ONNX model's weights are not this source's; name the model it was exported from.")
+        layers = len(calibration.decoder_layers(model))
+        choices = {matrix: self._formats(matrix, matrix in matched or matrix is table, layers) for matrix in found}
+        budget, batches = self._budget(package, choices), self._batches(model, kernels)
+
+        known, left = {}, dict.fromkeys(found)
+        with self._cache_folder(weights) as shared:
+            reading = config.windows, config.window_length, bool(bases)
+            memo = CalibrationCache(shared, *reading, config.selection_windows, config.seed)
+            if any(len(forms) > 1 for forms in choices.values()):
+                sample = functools.partial(batches, config.selection_windows, _SELECTION_LENGTH, 1)
+                measuring = kernels.device, config.seed, memo, _between(0, 0.3)
+                known = sensitivity.measure(
+                    model, matched, table, sample, *measuring, with_peaks=bool(config.fit_bytes)
+                )
+            text = functools.partial(batches, config.windows, config.window_length, _BATCH_TOKENS)
+            gptq = Calibration(model, matched, text, kernels, CalibrationCache(shared, *reading))
+            uncorrected = gptq.uncorrected(_between(0.3, 0.7)) if config.fit_bytes else {}
+
+            def losses(matrix: Matrix, forms: list[Format]) -> dict[Format, float]:
+                if len(forms) == 1:
+                    return {forms[0]: 0.0}
+                rounds_inputs = bool(config.fit_bytes) and self._is_cpu
+                evidence = Evidence(known[matrix], bases.get(matrix, Basis()), uncorrected.get(matrix), rounds_inputs)
+                return prediction.drifts(matrix, forms, evidence, kernels, memo)
+
+            formats = self._allocate({matrix: losses(matrix, forms) for matrix, forms in choices.items()}, budget)
+            for matrix, quantized in gptq.rounded(formats, _between(0.7 if config.fit_bytes else 0.3, 0.95)):
+                rewrite.as_blocks(matrix, quantized, weights)
+                del left[matrix]
+        del model, matched, gptq  # Unmaps the checkpoint before the largest matrices are read.
+        for matrix in left:
+            importance = known[matrix].inputs if matrix in known and not matrix.lookups else None
+            values = bases.get(matrix, Basis()).weights(as_tensor(matrix.load()))
+            quantized = quantize(values, formats[matrix], "kquant", kernels, name=matrix.name, importance=importance)
+            rewrite.as_blocks(matrix, quantized, weights)
+
+    @property
+    def _is_cpu(self) -> bool:
+        return bool(self.accelerator_spec.execution_provider == "CPUExecutionProvider")
+
+    def _source_model(self, kernels: Kernels) -> Any:
+        source = handlers.checkpoint_folder(self.config.source)
+        model = source_model.load_for_statistics(
+            source, kernels.device, trust_remote_code=self.config.trust_remote_code
+        )
         calibration.use_linears(model)
         for name, parameter in model.named_parameters():
             if parameter.ndim == 2 and name.startswith("model.") and "layers" in name:
                 largest(parameter, name)  # Now, while the cause can still be named.
-        matched = calibration.match(model, found)
-        if not matched:
-            raise ValueError("The ONNX model's weights are not this source's; name the model it was exported from.")
+        return model
+
+    def _batches(self, model: Any, kernels: Kernels) -> Callable[[int, int, int], list[torch.Tensor]]:
+        config, source = self.config, handlers.checkpoint_folder(self.config.source)
         tokenizer = functools.cache(lambda: load_tokenizer(source, trust_remote_code=config.trust_remote_code))
         # Not the shortened context, so that builds for any context share their calibration.
         longest = source_model.context_length(model.config)
@@ -86,44 +158,16 @@ class PressCalibratedQuantization(PackagePass):
             logger.info("Calibrating on %d windows of %d tokens (%d asked for)", *tokens.shape, count)
             return list(torch.split(tokens, max(1, most_tokens // tokens.shape[1])))
 
-        choices = {
-            matrix: self._formats(matrix, matrix in matched, len(calibration.decoder_layers(model))) for matrix in found
-        }
-        budget = self._budget(package, choices)
-        known, shared = {}, Path(config.memo) if config.memo else None
-        memo = CalibrationCache(shared, config.selection_windows, config.seed)
-        if any(len(forms) > 1 for forms in choices.values()):
-            sample = functools.partial(batches, config.selection_windows, _SELECTION_LENGTH, 1)
-            known = sensitivity.measure(
-                model, matched, sample, kernels.device, config.seed, memo, lambda done: progress.reach(0.3 * done)
-            )
-        losses = {
-            matrix: calibrated.predicted_drift(matrix, forms, known[matrix], kernels, memo)
-            if len(forms) > 1
-            else {forms[0]: 0.0}
-            for matrix, forms in choices.items()
-        }
-        formats = self._allocate(losses, budget)
+        return batches
 
-        left = dict.fromkeys(found)
-        for matrix, quantized in calibrated.layer_by_layer(
-            model,
-            matched,
-            formats,
-            functools.partial(batches, config.windows, config.window_length, _BATCH_TOKENS),
-            kernels,
-            CalibrationCache(shared, config.windows, config.window_length),
-            lambda done: progress.reach(0.3 + 0.65 * done),
-            keeps_factors=bool(config.fit_bytes and shared),
-        ):
-            rewrite.as_blocks(matrix, quantized, weights)
-            del left[matrix]
-        del model, matched  # Unmaps the checkpoint before the largest matrices are read.
-        for matrix in left:
-            importance = known[matrix].inputs if matrix in known and not matrix.lookups else None
-            values = as_tensor(matrix.load())
-            quantized = quantize(values, formats[matrix], "kquant", kernels, name=matrix.name, importance=importance)
-            rewrite.as_blocks(matrix, quantized, weights)
+    @contextmanager
+    def _cache_folder(self, weights: WeightFile) -> Iterator[Path | None]:
+        """A fit needs one even with nobody to share it, since its factors wait there until the formats are chosen."""
+        if self.config.memo or not self.config.fit_bytes:
+            yield Path(self.config.memo) if self.config.memo else None
+            return
+        with tempfile.TemporaryDirectory(dir=weights.folder) as folder:
+            yield Path(folder)
 
     def _allocate(self, losses: dict[Matrix, dict[Format, float]], budget: int) -> dict[Matrix, Format]:
         config = self.config
@@ -132,17 +176,17 @@ class PressCalibratedQuantization(PackagePass):
         if config.fit_bytes and config.curve:
             curve = [(config.fit_bytes - budget + cost, loss) for cost, loss in solved.curve(_CURVE_POINTS)]
             Path(config.curve).write_text(json.dumps(curve))
+        if config.fit_bytes and config.speed_weight:
+            return allocation.trading_time(costed, solved.within(budget), budget, prefill.time, config.speed_weight)
         return solved.within(budget)
 
     def _formats_to_fit(self, matrix: Matrix, measurable: bool) -> list[Format]:
-        blocks = [block for block in (32, 64, 128) if matrix.shape[1] % block == 0] or [32]
+        sizes = sensitivity.BLOCKS if self.config.speed_weight else sensitivity.BLOCKS[:-1]  # The last is the CPU's.
         if not measurable:
-            return [Format(8 if stays_wide(matrix) else 4, blocks[-1])]
-        if self.config.favour == "speed" and not matrix.lookups:
-            blocks = blocks[-1:]
-        widths = (4, 6, 8) if self.config.favour == "size" and matrix.shape[1] % blocks[0] == 0 else (4, 8)
-        forms = (Format(bits, block) for bits in widths for block in blocks)
-        return [form for form in forms if not self.is_misread(matrix, form)]
+            return [Format(8 if stays_wide(matrix) else 4, fitting.dividing(matrix, sizes)[-1])]
+        return [
+            form for form in fitting.formats(matrix, sizes, self.config.favour) if not self.is_misread(matrix, form)
+        ]
 
     def _formats(self, matrix: Matrix, measurable: bool, layers: int) -> list[Format]:
         config = self.config
@@ -158,22 +202,21 @@ class PressCalibratedQuantization(PackagePass):
 
     def _cost(self, matrix: Matrix, form: Format) -> int:
         """Bytes when fitting a size, and otherwise the weights raised to 8 bits."""
-        if not self.config.fit_bytes:
-            return matrix.size if form.bits == 8 else 0
-        uses = matrix.products + 2 * matrix.lookups
-        graph = sum(_OVERHEAD_BYTES + _NAME_COPIES * max(len(node.name or ""), len(matrix.name)) for node in uses)
-        return form.stored_bytes(matrix.shape) + graph * len(form.planes)
+        if self.config.fit_bytes:
+            return fitting.added_bytes(matrix, form)
+        return matrix.size if form.bits == 8 else 0
 
     def _budget(self, package: Package, choices: dict[Matrix, list[Format]]) -> int:
         least = sum(min(self._cost(matrix, form) for form in forms) for matrix, forms in choices.items())
         if not self.config.fit_bytes:
             return max(least, int((1 - self.config.ratio) * sum(matrix.size for matrix in choices)))
-        replaced = {value for matrix in choices for value in matrix.values()}
-        kept = [value.const_value for value in package.constants() if value not in replaced]
-        fixed = sum(tensor.nbytes + 64 for tensor in kept if tensor is not None)
-        fixed += sum(ir.to_proto(model).ByteSize() for model in package.models.values())
+        fixed = fitting.fixed_bytes(package, choices)
         if least + fixed > self.config.fit_bytes:
             raise ValueError(
                 f"This model can't be that small; the smallest size is {-(-(least + fixed) // 10**4) / 100}MB."
             )
         return int(self.config.fit_bytes - fixed)
+
+
+def _between(start: float, end: float) -> Callable[[float], None]:
+    return lambda done: progress.reach(start + (end - start) * done)

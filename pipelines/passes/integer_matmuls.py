@@ -17,8 +17,8 @@ from olive.passes import Pass
 
 from pipelines import progress
 from pipelines.passes import handlers
-from pipelines.passes.web.editing import Editor
 from pipelines.quant import integers, stored
+from pipelines.quant.editing import Editor
 from pipelines.runtime.package import Package, WeightFile
 
 _ZERO, _ONE = np.uint8(integers.ZERO), np.float32(1)

@@ -60,12 +60,15 @@ def run(
 ) -> None:
     from olive.workflows import run as run_workflow
 
+    from pipelines.runtime import source_model
+
     workflow = _filled(workflow, paths)
     if (start / layout.GENAI_CONFIG).is_file():
         workflow["input_model"] = handlers.model_config(start)
     else:
         workflow["input_model"]["model_path"] = str(start)
-        if not machine.gpus() and any("calibration" in step for step in workflow["passes"].values()):
+        is_calibrated = any("calibration" in step for step in workflow["passes"].values())
+        if is_calibrated and not machine.gpus() and not source_model.runs_in_bf16(start, source_model.best_device()):
             # Olive would calibrate in the checkpoint's bf16, which most CPUs emulate several times more slowly.
             workflow["input_model"].setdefault("load_kwargs", {})["torch_dtype"] = "float32"
     workflow |= {"output_dir": str(output), "cache_dir": str(scratch / "olive"), "log_severity_level": 1}

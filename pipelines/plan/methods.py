@@ -14,6 +14,8 @@ Passes = dict[str, dict[str, Any]]
 # Effort -> windows for GPTQ, their length, and windows of 512 tokens for selection. Thorough is the published setting.
 CALIBRATION = {"quick": (8, 512, 2), "standard": (16, 512, 4), "thorough": (128, 2048, 256)}
 _FIT_FACTOR = 3  # Fitting a size has more to decide, and takes this much more text.
+# --prefer -> the percent of drift that a percent of prefill time is worth.
+_SPEED_WEIGHTS = {"smallest": 0.25, "fastest": 2.0}
 
 
 def float_of(backend: str) -> str:
@@ -79,10 +81,11 @@ class Blocks(Method):
     bits: int
     block_size: int = 32
     number_type: str | None = None  # That it computes in, if not the backend's own.
+    is_mixed: bool = False  # Whether the matrices that usually need it get 8 bits.
 
     def passes(self, request: Request) -> Passes:
         step = {"type": "PressBlockQuantization", "method": self.grid, "bits": self.bits, "block_size": self.block_size}
-        return request.export(self.number_type) | {"quantize": step}
+        return request.export(self.number_type) | {"quantize": step | ({"mixed": True} if self.is_mixed else {})}
 
     def stock_passes(self, request: Request) -> Passes:
         if self.grid == "rtn":
@@ -117,11 +120,11 @@ class Calibrated(Method):
             "calibration": "$calibration",
         }
         if self.fit_bytes:
-            step["fit_bytes"] = self.fit_bytes
-            if spec.prefer == "fastest":
+            step |= {"fit_bytes": self.fit_bytes, "rotate": True}
+            if request.backend == "cpu":
+                step |= {"favour": "size", "speed_weight": _SPEED_WEIGHTS[spec.prefer]}
+            elif spec.prefer == "fastest":
                 step["favour"] = "speed"
-            elif request.backend == "cpu":
-                step["favour"] = "size"
         else:
             step |= {"selection": request.selection, "group_size": request.group_size}
         step |= {"windows": factor * windows, "window_length": length, "selection_windows": factor * selection_windows}

@@ -55,7 +55,10 @@ PRESETS = {
     ),
     "int4-rtn": Preset(Blocks("rtn", 4), "4-bit round-to-nearest: the quickest to build", 4.65, "#D55E00"),
     "q4_k_m": Preset(
-        Blocks("kquant", 4), "4-bit k-quant in blocks of 32 (an ONNX model, not a GGUF file)", 4.65, "#E69F00"
+        Blocks("kquant", 4, is_mixed=True),
+        "4-bit k-quant, with 8 bits where layers usually need them (an ONNX model, not a GGUF file)",
+        4.95,
+        "#E69F00",
     ),
     "nf4": Preset(
         Blocks("nf4", 4),
@@ -74,9 +77,9 @@ PRESETS = {
         speech=True,
     ),
     "q4_k_m-f32": Preset(
-        Blocks("kquant", 4, number_type="fp32"),
+        Blocks("kquant", 4, number_type="fp32", is_mixed=True),
         "q4_k_m that computes in float32, for GPUs and browsers without shader-f16",
-        4.65,
+        4.95,
         "#CC6677",
         _only_webgpu("q4_k_m"),
     ),

@@ -1,7 +1,7 @@
 """Choosing each matrix's format."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 Item = TypeVar("Item")
 Option = TypeVar("Option")
 _STEPS = 100_000
+_TRADES = 2
 
 
 class Allocation(Generic[Item, Option]):
@@ -41,6 +42,36 @@ class Allocation(Generic[Item, Option]):
         """The least loss at evenly spaced budgets, up to that beyond which nothing is gained."""
         steps = np.unique(np.linspace(0, self._losses.argmin(), points).astype(int))
         return [(self.least + int(step) * self._unit, float(self._losses[step])) for step in steps]
+
+
+def trading_time(
+    choices: Mapping[Item, Mapping[Option, tuple[int, float]]],
+    chosen: dict[Item, Option],
+    budget: int,
+    time: Callable[[Item, Option], float],
+    weight: float,
+) -> dict[Item, Option]:
+    """From the choice with the least loss, towards that with the least loss × time ** weight."""
+    for _ in range(_TRADES):
+        loss = sum(choices[item][option][1] for item, option in chosen.items())
+        price = weight * loss / sum(time(item, option) for item, option in chosen.items())
+        priced = {
+            item: {option: (cost, own + price * time(item, option)) for option, (cost, own) in options.items()}
+            for item, options in choices.items()
+        }
+        chosen = Allocation(priced).within(budget)
+    return chosen
+
+
+def raised_without_data(name: str, layers: int, *, few_values: bool) -> bool:
+    """The values and down_proj in the outer eighths, and the values everywhere if heads share them.
+
+    llama.cpp's Q4_K_M gives the same two kinds 6 bits in half of the layers, which costs as many bytes.
+    """
+    found = re.search(r"layers\.(\d+)\..*\b(qkv|v|down)_proj$", name)
+    if not found:
+        return False
+    return (few_values and found[2] != "down") or not layers / 8 <= int(found[1]) < 7 * layers / 8
 
 
 def raised_by_position(name: str, layers: int) -> bool:

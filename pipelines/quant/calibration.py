@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
 
@@ -12,6 +12,7 @@ from transformers.pytorch_utils import Conv1D
 
 from pipelines.quant.blocks import as_tensor
 from pipelines.quant.matrices import Matrix
+from pipelines.quant.rotation import Basis
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,26 @@ class Piece:
     module: nn.Linear
     module_rows: slice
     matrix_rows: slice
+
+
+@dataclass(frozen=True)
+class Twin:
+    """A matrix as the source model holds it."""
+
+    pieces: list[Piece]
+    basis: Basis = field(default_factory=Basis)
+
+    @property
+    def module(self) -> nn.Linear:
+        """One that sees the matrix's inputs."""
+        return self.pieces[0].module
+
+    def weights(self) -> Tensor:
+        rows = [piece.module.weight[piece.module_rows] for piece in self.pieces]
+        return self.basis.weights(torch.cat(rows) if len(rows) > 1 else rows[0])
+
+
+Matched = dict[Matrix, Twin]
 
 
 def decoder_layers(model: Any) -> list[nn.Module]:
@@ -37,7 +58,7 @@ def use_linears(model: Any) -> None:
             model.set_submodule(name, linear)
 
 
-def match(model: Any, matrices: list[Matrix]) -> dict[Matrix, list[Piece]]:
+def match(model: Any, matrices: list[Matrix], bases: dict[Matrix, Basis]) -> Matched:
     """Pair matrices with the decoder's Linears by their numbers, since each exporter has its own names."""
 
     def signatures(weights: Tensor, dtype: torch.dtype) -> list[bytes]:
@@ -68,7 +89,7 @@ def match(model: Any, matrices: list[Matrix]) -> dict[Matrix, list[Piece]]:
             pieces.append(piece)
             start += count
         if start == len(weights):
-            matched[matrix] = pieces
+            matched[matrix] = Twin(pieces, bases.get(matrix, Basis()))
     return matched
 
 
@@ -123,6 +144,6 @@ def watching(modules: list[nn.Linear], watch: Callable[[nn.Linear, Tensor, Tenso
         yield
 
 
-def within(layer: nn.Module, matched: dict[Matrix, list[Piece]]) -> dict[Matrix, list[Piece]]:
+def within(layer: nn.Module, matched: Matched) -> Matched:
     members = set(layer.modules())
-    return {matrix: pieces for matrix, pieces in matched.items() if pieces[0].module in members}
+    return {matrix: twin for matrix, twin in matched.items() if twin.module in members}

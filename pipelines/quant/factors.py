@@ -9,13 +9,13 @@ from unittest.mock import patch
 import torch
 from torch import Tensor, nn
 
-from pipelines.quant.calibration import Piece, Stream, decoder_layers, watching, within
+from pipelines.quant.calibration import Matched, Stream, decoder_layers, logits_of, watching, within
 from pipelines.quant.calibration_cache import CalibrationCache
 from pipelines.quant.gptq import Factor, Moments
 from pipelines.quant.matrices import Matrix
+from pipelines.runtime.source_model import has_bf16
 
 logger = logging.getLogger("olive.press")
-Matched = dict[Matrix, list[Piece]]
 Groups = Iterator[tuple[Factor, list[Matrix]]]  # Matrices that read the same inputs share a factor.
 
 
@@ -35,29 +35,40 @@ class _Inputs:
         self.moments[module].add(inputs.flatten(0, -2))
         self._last = inputs, self.moments[module]
 
+    def factors(self, members: Matched) -> Groups:
+        groups: dict[Moments, list[Matrix]] = {}
+        for matrix, twin in members.items():
+            if moments := self.moments.get(twin.module):
+                groups.setdefault(moments, []).append(matrix)
+        for moments, group in groups.items():
+            yield Factor.of(moments, members[group[0]].basis), group
+
 
 def measure(model: Any, matched: Matched, batches: list[Tensor], report: Callable[[float], None]) -> Groups:
-    """A layer at a time. A matrix that the text never reaches, such as an unused expert, gets none."""
+    """A layer at a time, then the head. A matrix that the text never reaches, such as an unused expert, gets none."""
     streams = [Stream.start(model, tokens) for tokens in batches]
-    layers = decoder_layers(model)
+    layers, device = decoder_layers(model), batches[0].device
     for index, layer in enumerate(layers):
         members, inputs = within(layer, matched), _Inputs()
         with ExitStack() as stack:
-            stack.enter_context(watching([pieces[0].module for pieces in members.values()], inputs))
+            stack.enter_context(watching([twin.module for twin in members.values()], inputs))
             for module in layer.modules():
-                if isinstance(module, nn.Linear):  # Widened once for all batches, and let go afterwards.
-                    wide = nn.Parameter(module.weight.to(batches[0].device, torch.float32), requires_grad=False)
+                # Widened once for all batches, and let go afterwards.
+                if isinstance(module, nn.Linear) and not (has_bf16(device) and module.weight.dtype == torch.bfloat16):
+                    wide = nn.Parameter(module.weight.to(device, torch.float32), requires_grad=False)
                     stack.enter_context(patch.dict(module._parameters, weight=wide))
             for stream in streams:
                 stream.hidden = stream.through(layer, index, stream.hidden)
-        groups: dict[Moments, list[Matrix]] = {}
-        for matrix, pieces in members.items():
-            if moments := inputs.moments.get(pieces[0].module):
-                groups.setdefault(moments, []).append(matrix)
-        for moments, group in groups.items():
-            yield Factor.of(moments), group
+        yield from inputs.factors(members)
         logger.info("GPTQ: layer %d of %d", index + 1, len(layers))
         report((index + 1) / len(layers))
+    head, inputs = model.get_output_embeddings(), _Inputs()
+    if members := within(head, matched):
+        # Only its inputs are wanted, so it computes nothing.
+        with patch.object(head, "forward", lambda hidden: hidden), watching([head], inputs):
+            for stream in streams:
+                logits_of(model, stream.hidden)
+        yield from inputs.factors(members)
 
 
 def _key(matched: Matched) -> list[tuple[str, tuple[int, int]]]:

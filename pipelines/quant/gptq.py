@@ -10,9 +10,12 @@ import torch
 from torch import Tensor
 
 from pipelines.quant.blocks import Format, Kernels, Quantized, quantize
+from pipelines.quant.rotation import Basis
+from pipelines.runtime.source_model import has_bf16, linear
 
 _STEP = 64
 _PANEL = 512
+_CHUNK_WEIGHTS = 1 << 25  # Bounds the temporaries, for a head.
 
 
 class Moments:
@@ -25,8 +28,10 @@ class Moments:
     def add(self, inputs: Tensor) -> None:
         self.tokens += len(inputs)
         panel = min(_PANEL, max(64, inputs.shape[1] // 4))
-        for start in range(0, inputs.shape[1], panel):
-            self._sum[start : start + panel, start:].addmm_(inputs[:, start : start + panel].T, inputs[:, start:])
+        # A batch's sum loses far less to bf16 than `Factor.of` shrinks it by, and the running sum is float32.
+        columns = (inputs.bfloat16() if has_bf16(inputs.device) else inputs).T.contiguous()
+        for start in range(0, len(columns), panel):
+            self._sum[start : start + panel, start:] += linear(columns[start : start + panel], columns[start:])
 
     def matrix(self) -> Tensor:
         """The symmetric sum. It takes over the memory, so nothing can be added afterwards."""
@@ -44,26 +49,40 @@ class Factor:
     importance: Tensor  # What an error in each input still costs once the later ones have made up for it.
 
     @classmethod
-    def of(cls, moments: Moments) -> "Factor":
+    def of(cls, moments: Moments, basis: Basis) -> "Factor":
         hessian = moments.matrix()
         diagonal = hessian.diagonal()
         energy = diagonal.clone()
         # Correlations estimated from few tokens are mostly noise, so shrink them by that much.
         diagonal.mul_(1 + 0.5 * len(hessian) / max(moments.tokens, 1))
         diagonal.add_(0.01 * energy.median() + 1e-6 * energy.mean() + 1e-30)
-        backwards = energy.argsort(stable=True)
+        hessian = basis.hessian(hessian)  # After the shrinking, which the largest inputs would otherwise set for all.
+        backwards = hessian.diagonal().argsort(stable=True)
         hessian = hessian[backwards][:, backwards]
         while (result := torch.linalg.cholesky_ex(hessian)).info:
             if not hessian.isfinite().all():
                 raise ValueError("The calibration text gives NaN or infinity inside the source model.")
             hessian.diagonal().mul_(1.1)
-        feedback, order = result.L.flip(0, 1), backwards.flip(0)
+        feedback, order = result.L.float().flip(0, 1), backwards.flip(0)
         pivots = feedback.diagonal().clone()
         importance = torch.empty_like(pivots).index_copy_(0, order, pivots.square())
         return cls(order, feedback.div_(pivots), importance)
 
+    def uncorrected(self) -> Tensor:
+        """For each input, the share of its error's cost that the later ones can't make up for."""
+        pivots = self.importance[self.order]
+        whole = torch.cat([rows.square() @ pivots for rows in self.feedback.split(_PANEL)])
+        return torch.empty_like(pivots).index_copy_(0, self.order, pivots / whole.clamp(min=1e-30))
+
 
 def gptq(weights: Tensor, factor: Factor, form: Format, kernels: Kernels, *, name: str) -> Quantized:
+    chunks = weights.split(max(1, _CHUNK_WEIGHTS // weights.shape[1]))
+    made = [_round_rows(rows, factor, form, kernels, name) for rows in chunks]
+    columns = zip(*((each.codes, each.scales, each.zeros) for each in made), strict=True)
+    return Quantized(form, *map(torch.cat, columns))
+
+
+def _round_rows(weights: Tensor, factor: Factor, form: Format, kernels: Kernels, name: str) -> Quantized:
     result = quantize(weights, form, "kquant", kernels, name=name, importance=factor.importance)
     ordered = weights.to(kernels.device).T[factor.order].float().contiguous()
     scales, zeros = result.scales.T.float().contiguous(), result.zeros.T.float().contiguous()

@@ -24,16 +24,19 @@ class Matrix:
     products: list[ir.Node] = field(default_factory=list)
     lookups: list[ir.Node] = field(default_factory=list)
     is_vocabulary: bool = False
+    rows: slice | None = None  # If it is only these rows of the constant,
+    own_name: str | None = None  # and what they are called.
 
     @property
     def name(self) -> str:
-        name = str(self.value.name).removesuffix("_t").removesuffix(".weight").removesuffix(".MatMul")
+        name = str(self.own_name or self.value.name).removesuffix("_t").removesuffix(".weight").removesuffix(".MatMul")
         return name if self.part == "decoder" or name.startswith(self.part) else f"{self.part}.{name}"
 
     @property
     def shape(self) -> tuple[int, int]:
         first, second = dimensions(self.value)
-        return (second, first) if self.transposed else (first, second)
+        rows, inputs = (second, first) if self.transposed else (first, second)
+        return (self.rows.stop - self.rows.start if self.rows else rows), inputs
 
     @property
     def size(self) -> int:
@@ -50,7 +53,7 @@ class Matrix:
 
     def load(self) -> NDArray[Any]:
         array = read(self.value)
-        return array.T if self.transposed else array
+        return (array.T if self.transposed else array)[self.rows or slice(None)]
 
 
 def find(package: Package) -> list[Matrix]:
@@ -71,6 +74,12 @@ def find(package: Package) -> list[Matrix]:
             matrix.is_vocabulary |= is_lookup or (matrix.shape[0] == vocabulary and _feeds_logits(node))
     matrices = [matrix for matrix in found.values() if min(matrix.shape) >= _MIN_ROWS]
     return _merge_tied([matrix for matrix in matrices if not any(map(_steers, matrix.products))])
+
+
+def token_table(found: list[Matrix], shape: tuple[int, ...]) -> Matrix | None:
+    """The embeddings, of the source's shape, if the decoder looks them up itself."""
+    tables = [matrix for matrix in found if matrix.lookups and matrix.part == "decoder" and matrix.shape == shape]
+    return tables[0] if len(tables) == 1 else None
 
 
 def tie(package: Package) -> None:

@@ -8,17 +8,18 @@ unless the model is so small that every layer's activations can be kept.
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from pipelines.quant import KEPT_ACTIVATION_BYTES
-from pipelines.quant.calibration import Piece, Stream, decoder_layers, logits_of, watching, within
+from pipelines.quant.calibration import Matched, Stream, decoder_layers, logits_of, watching, within
 from pipelines.quant.calibration_cache import CalibrationCache
 from pipelines.quant.matrices import Matrix
 
+BLOCKS = 32, 64, 128, 256
 _HEAD_TOKENS = 256  # Bounds the logits held at once.
 Backward = Callable[[Tensor | None], Tensor]
 
@@ -27,43 +28,59 @@ Backward = Callable[[Tensor | None], Tensor]
 class Sensitivity:
     rows: Tensor  # Σₜ g²
     inputs: Tensor  # Σₜ ‖g‖² x²
-    tokens: int = 0
+    peaks: Tensor  # The same with the largest x² of each input's block, for each of BLOCKS. Empty unless asked for.
+    lookups: Tensor  # Σₜ ‖g‖² ‖y‖² / width, where y is the row that a token looks up.
+    tokens: Tensor
+
+    @classmethod
+    def empty(cls, matrix: Matrix, device: torch.device, *, with_peaks: bool) -> "Sensitivity":
+        rows, width = matrix.shape
+        shapes = (rows,), (width,), (len(BLOCKS) if with_peaks else 0, width), (), ()
+        return cls(*(torch.zeros(shape, device=device) for shape in shapes))
 
     def add(self, inputs: Tensor, gradients: Tensor) -> None:
-        squares = gradients.flatten(0, -2).square()
+        squares, inputs = gradients.square(), inputs.square()
+        by_token, width = squares.sum(1), inputs.shape[1]
         self.rows += squares.sum(0)
-        self.inputs += squares.sum(1) @ inputs.flatten(0, -2).square()
+        self.inputs += by_token @ inputs
         self.tokens += len(squares)
+        for peaks, block in zip(self.peaks, BLOCKS, strict=False):
+            padded = nn.functional.pad(inputs, (0, -width % block)) if width % block else inputs
+            peaks += (by_token @ padded.unflatten(1, (-1, block)).amax(2)).repeat_interleave(block)[:width]
 
 
 def measure(
     model: Any,
-    matched: dict[Matrix, list[Piece]],
+    matched: Matched,
+    table: Matrix | None,
     batches: Callable[[], list[Tensor]],
     device: torch.device,
     seed: int,
     memo: CalibrationCache,
     report: Callable[[float], None],
+    *,
+    with_peaks: bool,
 ) -> dict[Matrix, Sensitivity]:
-    key = [(matrix.name, matrix.shape) for matrix in matched]
-    if known := memo.get(key, device=device):
-        triples = zip(matched, known[0::3], known[1::3], known[2::3], strict=True)
-        return {matrix: Sensitivity(rows, inputs, int(tokens)) for matrix, rows, inputs, tokens in triples}
-    found = _backpropagate(model, matched, batches(), seed, report)
-    memo.put(
-        key,
-        tensors=[part for entry in found.values() for part in (entry.rows, entry.inputs, torch.tensor(entry.tokens))],
-    )
+    """For the matched matrices, and for the embeddings if they are given as `table`."""
+    found = {m: Sensitivity.empty(m, device, with_peaks=with_peaks) for m in (*matched, table) if m}
+    key, parts = [(matrix.name, matrix.shape) for matrix in found], len(fields(Sensitivity))
+    if known := memo.get(key, with_peaks, device=device):
+        return {matrix: Sensitivity(*known[n * parts : (n + 1) * parts]) for n, matrix in enumerate(found)}
+    _backpropagate(model, matched, table, found, batches(), seed, report)
+    memo.put(key, with_peaks, tensors=[part for entry in found.values() for part in vars(entry).values()])
     return found
 
 
 def _backpropagate(
-    model: Any, matched: dict[Matrix, list[Piece]], batches: list[Tensor], seed: int, report: Callable[[float], None]
-) -> dict[Matrix, Sensitivity]:
+    model: Any,
+    matched: Matched,
+    table: Matrix | None,
+    found: dict[Matrix, Sensitivity],
+    batches: list[Tensor],
+    seed: int,
+    report: Callable[[float], None],
+) -> None:
     device = batches[0].device
-    found = {
-        m: Sensitivity(torch.zeros(m.shape[0], device=device), torch.zeros(m.shape[1], device=device)) for m in matched
-    }
     generator = torch.Generator(device).manual_seed(seed)
     layers = decoder_layers(model)
     widths = sum(sum(matrix.shape) for layer in layers for matrix in within(layer, matched))
@@ -72,7 +89,7 @@ def _backpropagate(
     def forward(part: nn.Module, run: Callable[[Tensor], Tensor], hidden: Tensor) -> tuple[Tensor, Backward]:
         members = within(part, matched)
         seen: dict[nn.Linear, tuple[Tensor, Tensor]] = {}
-        modules = [piece.module for pieces in members.values() for piece in pieces]
+        modules = [piece.module for twin in members.values() for piece in twin.pieces]
         with torch.enable_grad(), watching(modules, lambda module, x, y: seen.update({module: (x, y)})):
             hidden = hidden.detach().requires_grad_()
             output = run(hidden)
@@ -81,10 +98,11 @@ def _backpropagate(
             targets = [hidden, *(y for _, y in seen.values())]
             before, *rest = torch.autograd.grad(output, targets, gradient, materialize_grads=True)
             gradients = dict(zip(seen, rest, strict=True))
-            for matrix, pieces in members.items():
-                if pieces[0].module in seen:
-                    outputs = torch.cat([gradients[piece.module][..., piece.module_rows] for piece in pieces], -1)
-                    found[matrix].add(seen[pieces[0].module][0], outputs)
+            for matrix, twin in members.items():
+                if twin.module in seen:
+                    outputs = torch.cat([gradients[piece.module][..., piece.module_rows] for piece in twin.pieces], -1)
+                    inputs = twin.basis.inputs(seen[twin.module][0].flatten(0, -2))
+                    found[matrix].add(inputs, twin.basis.gradients(outputs.flatten(0, -2)))
             return before
 
         return output.detach(), backward
@@ -112,5 +130,8 @@ def _backpropagate(
         gradient = torch.cat([again(head, sampled_loss, part, None) for part in parts], dim=1)
         while steps:
             gradient = steps.pop()(gradient)
+        if table:
+            found[table].lookups += (gradient.square().sum(-1) * stream.hidden.square().mean(-1)).sum()
+            if table not in matched:
+                found[table].tokens += tokens.numel()
         report((number + 1) / len(batches))
-    return found

@@ -73,7 +73,7 @@ def load_lean(folder: Path, device: torch.device, *, trust_remote_code: bool = F
             if tensor.ndim < 2 or not (isinstance(module, nn.Linear) or _is_lookup(module)):
                 tensor.data = tensor.data.to(device, torch.float32 if tensor.is_floating_point() else None)
         if isinstance(module, nn.Linear):
-            module.forward = _widening_linear(module)  # type: ignore[method-assign]
+            module.forward = _linear_by(_Product, module)  # type: ignore[method-assign]
         elif _is_lookup(module):
             module.forward = _widening_lookup(module, device)
     return model
@@ -86,15 +86,20 @@ def load_float32(folder: Path, device: torch.device, *, trust_remote_code: bool 
     model = load_stored(folder, trust_remote_code=trust_remote_code, dtype=torch.float32).to(device)
     for module in model.modules():
         if isinstance(module, nn.Linear):
-            module.forward = _widening_linear(module)  # type: ignore[method-assign]
+            module.forward = _linear_by(_Product, module)  # type: ignore[method-assign]
     return model
 
 
-def runs_in_bf16(folder: Path, device: torch.device) -> bool:
-    """Whether the weights are bf16, on a CPU that multiplies it. Others emulate it, several times slower."""
+def has_bf16(device: torch.device) -> bool:
+    """Whether it is a CPU that multiplies bf16. Others emulate it, several times slower."""
     abilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(abilities.get("avx512_bf16") or abilities.get("amx_bf16"))
+
+
+def runs_in_bf16(folder: Path, device: torch.device) -> bool:
+    """Whether the weights are bf16, on a CPU that multiplies it."""
     file = min(folder.glob("*.safetensors"), default=None)
-    if not file or device.type != "cpu" or not (abilities.get("avx512_bf16") or abilities.get("amx_bf16")):
+    if not file or not has_bf16(device):
         return False
     with safe_open(file, "pt") as tensors:
         slices = map(tensors.get_slice, tensors.keys())
@@ -111,6 +116,16 @@ def load_rounded(folder: Path, device: torch.device, *, trust_remote_code: bool 
     for module in model.modules():
         if isinstance(module, nn.Linear) and module.weight.dtype == torch.bfloat16 and module is not head:
             module.forward = _rounding_linear(module, packed=has_room)  # type: ignore[method-assign]
+    return model
+
+
+def load_for_statistics(folder: Path, device: torch.device, *, trust_remote_code: bool = False) -> Any:
+    """As `load_lean`, but multiplying in bf16, backwards too, where that is faster. Sums over tokens can bear it."""
+    model = load_lean(folder, device, trust_remote_code=trust_remote_code)
+    if runs_in_bf16(folder, device):
+        for module in model.modules():
+            if isinstance(module, nn.Linear):
+                module.forward = _linear_by(_RoundedProduct, module)  # type: ignore[method-assign]
     return model
 
 
@@ -153,9 +168,20 @@ class _Product(torch.autograd.Function):
         return functools.reduce(Tensor.add_, (part @ rows.to(gradient) for part, rows in pairs)), None
 
 
-def _widening_linear(module: nn.Linear) -> Any:
+class _RoundedProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor) -> Tensor:
+        context.weight = weight
+        return linear(inputs.to(weight.dtype), weight).float()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        return (gradient.to(context.weight.dtype) @ context.weight).float(), None
+
+
+def _linear_by(product: Any, module: nn.Linear) -> Any:
     def forward(inputs: Tensor) -> Tensor:
-        outputs: Tensor = _Product.apply(inputs.float(), module.weight)  # type: ignore[no-untyped-call]
+        outputs: Tensor = product.apply(inputs.float(), module.weight)
         return outputs if module.bias is None else outputs + module.bias
 
     return forward

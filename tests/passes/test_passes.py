@@ -166,8 +166,9 @@ def test_another_size_needs_no_pass_over_the_text_and_comes_out_the_same(checkpo
         bench.resume(first.id, sizes=[700_000])
 
 
-def test_cuda_gets_no_4_bit_table_with_an_odd_number_of_blocks(checkpoint, bench):
-    with pytest.raises(Refused, match="smallest size") as refusal:
+def test_cuda_gets_no_4_bit_table_with_an_odd_number_of_blocks(checkpoint, bench, monkeypatch):
+    monkeypatch.setattr("pipelines.plan.candidates._smallest_bytes", lambda *_: None)  # The pass's own has less slack.
+    with pytest.raises(Failed, match="smallest size") as refusal:
         bench.run(checkpoint("llama"), backend="cuda", fit="50kB")
     smallest = re.search(r"([\d.]+MB)", str(refusal.value))[1]
     package = Package.open(Path(bench.run(checkpoint("llama"), backend="cuda", fit=smallest).variants[0].path))

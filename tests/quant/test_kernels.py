@@ -6,6 +6,7 @@ from olive.passes.onnx.kquant_quantization import _kquant_quantize_cpu
 from pipelines.quant import allocation
 from pipelines.quant.blocks import Format, Kernels, quantize
 from pipelines.quant.gptq import Factor, Moments, gptq
+from pipelines.quant.rotation import Basis
 
 FUSED, TORCH = Kernels(torch.device("cpu"), fused=True), Kernels(torch.device("cpu"), fused=False)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -90,7 +91,7 @@ def test_gptq_lowers_the_error_on_inputs_it_has_not_seen(kernels):
     values, moments = weights(40, 200), Moments(200, kernels.device)
     for batch in seen.split(700):
         moments.add(batch.to(kernels.device))
-    result = gptq(values, Factor.of(moments), Format(4, 32), kernels, name="w").dequantized().cpu()
+    result = gptq(values, Factor.of(moments, Basis()), Format(4, 32), kernels, name="w").dequantized().cpu()
 
     def error(rounded):
         return (unseen @ (rounded - values).T).square().sum()

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import onnx_ir as ir
 
-from pipelines.passes.web.editing import Editor
 from pipelines.quant import stored
+from pipelines.quant.editing import Editor
 
 
 def with_plain_lookups(graph: ir.Graph) -> None:

@@ -7,7 +7,7 @@ hands the decoder the encoder's hidden states instead, and expects them back fro
 import numpy as np
 import onnx_ir as ir
 
-from pipelines.passes.web.editing import Editor
+from pipelines.quant.editing import Editor
 
 _KINDS = ("key", "value")
 

@@ -16,10 +16,11 @@ from pipelines.models import catalog
 from pipelines.plan import matrix, options, presets
 from pipelines.report import panels
 from pipelines.service.runs import FINDING_OPTIONS
-from pipelines.spec import DEFAULT_MODEL, DEFAULT_PRECISIONS, OPTIONS
+from pipelines.spec import AUTO, DEFAULT_MODEL, OPTIONS
 
 Keep = Callable[[list[Path]], Path]  # Puts files into one folder.
 _BUDGETS = ["4 min", "15 min", "1 hour", "none"]
+_PRECISIONS = [AUTO, "int8"]  # int8 is there for Whisper, and for a search that runs out of time.
 
 
 def _why_not(precision: str, task: str) -> str:
@@ -67,11 +68,17 @@ class BuildForm:
                 self.fields["backend"] = field("backend", value=["cpu"], info="Where it will run.")
                 self.fields["precision"] = field(
                     "precision",
-                    value=list(DEFAULT_PRECISIONS),
+                    value=_PRECISIONS,
                     info="Tick none to measure an ONNX folder as it is.",
                     elem_id="op-precision",
                 )
-                self.fields["budget"] = field("budget", choices=_BUDGETS, value=_BUDGETS[0], allow_custom_value=True)
+                with gr.Row():
+                    self.fields["budget"] = field(
+                        "budget", choices=_BUDGETS, value=_BUDGETS[0], allow_custom_value=True
+                    )
+                    self.fields["effort"] = field(
+                        "effort", value="quick", info="More gives a better fit, and is slower."
+                    )
                 self._section("build")
             with gr.Column(scale=2):
                 self._hint = html(_hint(offered["precision"], "text") + _hiding(offered))

@@ -104,11 +104,11 @@ def smallest_bytes(source: Source, float_bytes: int, context: int | None, *, for
         return rows * (blocks * (block // 2 + 2) + -(-blocks // 2))
 
     table = (vocabulary(source), width(source))
-    # Nothing measures what rounding an embedding of its own costs, so it keeps 8 bits.
-    tables = at_four_bits(*table) * (1 if is_tied(source) else 3)
-    if for_cuda and is_tied(source) and table[1] % 256:  # It needs an even number of blocks in a row.
+    tables = at_four_bits(*table)
+    if for_cuda and table[1] % 256:  # It needs an even number of blocks in a row.
         blocks = next((table[1] // size for size in (64, 32) if table[1] % (2 * size) == 0), None)
         tables = table[0] * (table[1] + 5 * blocks) // 2 if blocks else 2 * tables
+    tables += 0 if is_tied(source) else at_four_bits(*table)
     vectors = 6 * width(source) * float_bytes
     layer = sum(at_four_bits(*shape) for shape in layer_matrices(source)) + vectors + _GRAPH_BYTES_PER_LAYER
     return tables + (layers(source) * layer) + rope_bytes(source, float_bytes, context) + 2 * _GRAPH_BYTES_PER_LAYER

@@ -71,12 +71,12 @@ class Factor:
     def uncorrected(self) -> Tensor:
         """For each input, the share of its error's cost that the later ones can't make up for."""
         pivots = self.importance[self.order]
-        whole = torch.cat([rows.square() @ pivots for rows in self.feedback.split(_PANEL)])
+        whole = torch.cat([rows.square() @ pivots for rows in torch.split(self.feedback, _PANEL)])
         return torch.empty_like(pivots).index_copy_(0, self.order, pivots / whole.clamp(min=1e-30))
 
 
 def gptq(weights: Tensor, factor: Factor, form: Format, kernels: Kernels, *, name: str) -> Quantized:
-    chunks = weights.split(max(1, _CHUNK_WEIGHTS // weights.shape[1]))
+    chunks = torch.split(weights, max(1, _CHUNK_WEIGHTS // weights.shape[1]))
     made = [_round_rows(rows, factor, form, kernels, name) for rows in chunks]
     columns = zip(*((each.codes, each.scales, each.zeros) for each in made), strict=True)
     return Quantized(form, *map(torch.cat, columns))

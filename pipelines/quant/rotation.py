@@ -35,7 +35,7 @@ class Rotation:
         turned = rows.new_empty(rows.shape, dtype=torch.promote_types(rows.dtype, torch.float32))
         outer, inner = self.outer.T.to(turned), self.inner.to(turned)
         step = max(1, _CHUNK_NUMBERS // rows.shape[1])
-        for part, result in zip(rows.split(step), turned.split(step), strict=True):
+        for part, result in zip(torch.split(rows, step), torch.split(turned, step), strict=True):
             grids = part.to(turned).reshape(len(part), len(outer), len(inner))
             result.copy_((outer @ (grids @ inner)).flatten(1))
         return turned

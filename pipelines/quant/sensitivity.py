@@ -46,7 +46,7 @@ class Sensitivity:
         self.tokens += len(squares)
         for peaks, block in zip(self.peaks, BLOCKS, strict=False):
             padded = nn.functional.pad(inputs, (0, -width % block)) if width % block else inputs
-            peaks += (by_token @ padded.unflatten(1, (-1, block)).amax(2)).repeat_interleave(block)[:width]
+            peaks += (by_token @ padded.reshape(len(padded), -1, block).amax(2)).repeat_interleave(block)[:width]
 
 
 def measure(

@@ -21,7 +21,7 @@ from tests.stand_in import TOKENS
 def ask_for_a_build(page, folder):
     page.get_by_role("combobox", name="Model", exact=True).fill(str(folder))
     page.keyboard.press("Enter")
-    page.get_by_role("checkbox", name="q4_k_m").uncheck()
+    page.get_by_role("checkbox", name="Find the best build").uncheck()
     page.get_by_text("Measurements and tolerance").click()
     for measure in ("MMLU or", "Drift", "Speed"):
         page.get_by_role("checkbox", name=re.compile(f"^{measure}")).uncheck()

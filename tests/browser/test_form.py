@@ -39,7 +39,7 @@ def test_ticks_and_fields_follow_the_model_and_are_never_lost(visit, dashboard, 
     page = visit(dashboard.url)
     plan, questions = page.locator("#op-plan"), page.get_by_label("MMLU questions")
     choose_model(page, text)
-    expect(plan).to_contain_text("cpu-int8 and cpu-q4_k_m from horse-whisperer, and measures MMLU on an initial 114")
+    expect(plan).to_contain_text("cpu-auto and cpu-int8 from horse-whisperer, and measures MMLU on an initial 114")
     for typed, problem in (
         ("", "“MMLU questions” is empty"),
         ("1.5", "should be a whole number"),
@@ -48,7 +48,7 @@ def test_ticks_and_fields_follow_the_model_and_are_never_lost(visit, dashboard, 
         questions.fill(typed)
         expect(plan).to_contain_text(problem)
 
-    for name in ("int8", "q4_k_m", "nf4", "webgpu", "cpu"):
+    for name in ("int8", "Find the best build", "nf4", "webgpu", "cpu"):
         box(page, name).click()
     expect(box(page, "nf4")).to_be_hidden()
     for item in page.get_by_label("Not offered").get_by_role("listitem").all_text_contents():
@@ -183,6 +183,6 @@ def test_no_remedy_is_what_was_just_done(visit, dashboard, checkpoint):
 
     choose_model(page, checkpoint("llama"))
     size.fill("")
-    for name in ("cuda", "bf16", "int8", "q4_k_m"):
+    for name in ("cuda", "bf16", "int8", "Find the best build"):
         box(page, name).click()
     expect(plan).to_contain_text("add fp32 to “Precisions”, or take cpu out of “Backends”")

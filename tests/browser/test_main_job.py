@@ -35,7 +35,8 @@ def test_choose_build_compare_and_publish(visit, checkpoint, hub, tmp_path):
         expect(page.get_by_role("alert")).to_contain_text("The Hub has no model alice/missing")
 
         choose_model(page, "alice/tiny")
-        page.get_by_role("checkbox", name="int8").uncheck()
+        for name in ("Find the best build", "int8", "q4_k_m"):
+            page.get_by_role("checkbox", name=name).click()
         page.get_by_label("MMLU questions").fill("12")
         page.get_by_label("Time budget").click()
         page.get_by_role("option", name="none").click()

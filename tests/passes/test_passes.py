@@ -24,6 +24,13 @@ def exported(name, checkpoint, bench):
     return Path(bench.run(checkpoint(name), precision="fp32").variants[0].path)
 
 
+def smallest_fit(source, backend, bench, monkeypatch):
+    monkeypatch.setattr("pipelines.plan.candidates._smallest_bytes", lambda *_: None)  # The pass's own has less slack.
+    with pytest.raises(Failed, match="smallest size") as refusal:
+        bench.run(source, backend=backend, fit="50kB")
+    return bench.run(source, backend=backend, fit=re.search(r"([\d.]+MB)", str(refusal.value))[1]).variants[0]
+
+
 @pytest.mark.parametrize("bits", [4, 6, 8])
 @pytest.mark.parametrize("name", ["llama", "llama-odd-width"])
 def test_onnxruntime_reads_the_weights_that_we_meant(name, bits, checkpoint, bench, tmp_path):
@@ -60,7 +67,7 @@ def test_calibration_beats_plain_rounding(checkpoint, bench):
     assert roomy.drift.kl < tight.drift.kl < rounded.drift.kl
 
 
-@pytest.mark.parametrize("name", ["llama", "qwen3-yarn", "gemma4-multimodal"])
+@pytest.mark.parametrize("name", ["llama", "llama-untied", "qwen3-yarn", "gemma4-multimodal"])
 def test_an_impossible_size_is_refused_with_one_that_works(name, checkpoint, bench):
     with pytest.raises((Refused, Failed), match="smallest size") as refusal:
         bench.run(checkpoint(name), fit="50kB")
@@ -69,12 +76,17 @@ def test_an_impossible_size_is_refused_with_one_that_works(name, checkpoint, ben
     assert record.variants[0].size_bytes <= record.spec.fit
 
 
-def test_selection_by_position(checkpoint, bench):
-    from pipelines.quant.allocation import raised_by_position
+def test_untied_embeddings_and_the_head_can_get_4_bits(checkpoint, bench, monkeypatch):
+    variant = smallest_fit(checkpoint("llama-untied"), "cpu", bench, monkeypatch)
+    assert [each.bits for each in variant.layers if "layers" not in each.name] == [4, 4]
 
-    raised = [layer for layer in range(16) if raised_by_position(f"model.layers.{layer}.mlp.down_proj", 16)]
-    assert raised == [0, 1, 4, 7, 10, 13, 14, 15]
-    assert not raised_by_position("model.layers.0.mlp.up_proj", 16)
+
+def test_q4_k_m_widens_the_values_and_the_first_down_proj_and_no_other_layer(checkpoint, bench):
+    mixed, plain = bench.run(checkpoint("llama"), precision="q4_k_m,int4-rtn").variants
+    wide = {each.name.partition("layers.")[2] for each in mixed.layers if each.bits == 8 and "layers" in each.name}
+    assert wide == {"0.attn.v_proj", "1.attn.v_proj", "0.mlp.down_proj"}
+    assert {each.bits for each in plain.layers if "layers" in each.name} == {4}
+    assert sum(each.weights for each in mixed.layers) == sum(each.weights for each in plain.layers)
 
 
 def test_a_nan_fails_the_pass_with_its_own_error(checkpoint, tmp_path):
@@ -167,10 +179,6 @@ def test_another_size_needs_no_pass_over_the_text_and_comes_out_the_same(checkpo
 
 
 def test_cuda_gets_no_4_bit_table_with_an_odd_number_of_blocks(checkpoint, bench, monkeypatch):
-    monkeypatch.setattr("pipelines.plan.candidates._smallest_bytes", lambda *_: None)  # The pass's own has less slack.
-    with pytest.raises(Failed, match="smallest size") as refusal:
-        bench.run(checkpoint("llama"), backend="cuda", fit="50kB")
-    smallest = re.search(r"([\d.]+MB)", str(refusal.value))[1]
-    package = Package.open(Path(bench.run(checkpoint("llama"), backend="cuda", fit=smallest).variants[0].path))
+    package = Package.open(Path(smallest_fit(checkpoint("llama"), "cuda", bench, monkeypatch).path))
     table = stored.of(next(node for node in package.models["decoder"].graph if node.op_type == stored.LOOKUP))
     assert (table.bits, table.scales.shape[1] % 2) == (4, 0)

@@ -36,9 +36,10 @@ def _smallest_bytes(spec: RunSpec, source: Source, backends: Iterable[str]) -> i
 
 
 def _first_try(spec: RunSpec, source: Source, backends: Iterable[str]) -> int:
-    """Anywhere above the smallest size would do. About 6 bits is near most answers."""
     smallest = _smallest_bytes(spec, source, backends)
-    return search.rounded(1.35 * smallest if smallest else 1.25 * source.parameters + shapes.rope_bytes(source, 4))
+    if not smallest:
+        return search.rounded(1.25 * source.parameters + shapes.rope_bytes(source, 4))
+    return search.first_size(smallest, spec.max_drift)
 
 
 def _check_context(spec: RunSpec, source: Source) -> None:

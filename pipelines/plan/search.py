@@ -14,6 +14,7 @@ _NEAR = 1.03  # A size within this of the boundary ends the search.
 _AIM = 1.01  # A try just beyond the boundary can end it, and one just short of it can't.
 _UNKNOWN_SPREAD = 0.15
 _GRID = 400
+_LIMIT_AT_FOUR_BITS = 0.25  # About the tightest that a small model's smallest fit holds. Larger models drift less.
 
 
 class Move(NamedTuple):
@@ -25,6 +26,12 @@ def rounded(size_bytes: float) -> int:
     """Up, to three digits."""
     step: int = 10 ** max(0, int(math.log10(size_bytes)) - 2)
     return math.ceil(size_bytes / step) * step
+
+
+def first_size(smallest_bytes: int, limit: float) -> int:
+    """Before there is a curve: each bit beyond four quarters the drift. A short budget may allow no other try."""
+    bits = 4 + math.log(_LIMIT_AT_FOUR_BITS / max(limit, 1e-9), 4)
+    return rounded(smallest_bytes * min(max(bits, 4.25), 7) / 4)
 
 
 def _bound(tried: Tried) -> float:

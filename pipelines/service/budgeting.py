@@ -12,8 +12,9 @@ _SMALLEST = {"questions": 28, "clips": 10, "examples": 50}
 
 
 def _seconds(store: Store, record: Record, **changes: object) -> float:
+    """A search counts with its first size only, since it tries more only while there is time."""
     changed = record.model_copy(update={"spec": record.spec.model_copy(update=changes)})
-    return total(line.needs for line in sizing.estimate(store, changed)).seconds
+    return total(line.needs for line in sizing.estimate(store, changed, whole_search=False)).seconds
 
 
 def _fit_examples(store: Store, record: Record, room_s: float) -> float:

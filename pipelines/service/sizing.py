@@ -42,12 +42,12 @@ def speeds(store: Store) -> Speeds:
     return measured
 
 
-def estimate(store: Store, record: Record) -> list[Line]:
+def estimate(store: Store, record: Record, *, whole_search: bool = True) -> list[Line]:
     """A line for the baseline and each variant. A shared stage's disk and time count for the first that needs it."""
     plan, costs = tracks.plan(record), Costs(record, speeds(store))
     known = stage_cache.recall(store.home, wanted.foreseen(record, Known()), Known(), set())
     goals = [[*plan.baseline.stages, *plan.extras], *(track.stages for track in plan.variants)]
-    for later in resizing.foreseen(record):
+    for later in resizing.foreseen(record) if whole_search else ():
         for own, track in zip(goals[1:], tracks.plan(later).variants, strict=True):
             own.extend(track.stages)
     lines, counted = [], set[str]()

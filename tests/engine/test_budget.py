@@ -5,6 +5,7 @@ import pytest
 from pipelines.engine import supervisor
 from pipelines.errors import Refused
 from pipelines.judge import verdicts
+from pipelines.service import budgeting, sizing
 from pipelines.spec import RunSpec
 from tests.in_process import InProcess
 
@@ -60,6 +61,18 @@ def test_a_model_at_chance_gets_cloze_and_more_windows(checkpoint, bench, tmp_pa
 def test_a_budget_that_the_builds_do_not_fit_is_refused(checkpoint, bench):
     with pytest.raises(Refused, match="builds alone would take about"):
         bench.prepare(checkpoint("llama-untied"), precision="nf4", budget="0.1s")
+
+
+def test_a_search_needs_time_for_its_first_size_only(checkpoint, bench):
+    record = bench.prepare(checkpoint("llama-untied"), precision="auto", measure="drift", seed=12)
+    first_s, whole_s = (
+        sum(line.needs.seconds for line in sizing.estimate(bench.store, record, whole_search=whole))
+        for whole in (False, True)
+    )
+    record.spec, record.notes = record.spec.model_copy(update={"budget": (first_s + whole_s) / 2}), []
+    budgeting.fit(bench.store, record)
+    assert first_s < whole_s
+    assert not any("more than the budget" in note for note in record.notes)
 
 
 @pytest.mark.parametrize(

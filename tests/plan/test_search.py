@@ -38,6 +38,11 @@ def test_it_ends_just_above_the_boundary_whatever_the_prediction_missed(limit, f
     assert len(tried) <= 4
 
 
+def test_the_first_size_follows_the_limit_and_stays_between_four_and_seven_bits():
+    sizes = [search.first_size(80 * MB, limit) / MB for limit in (10, 0.25, 0.0625, 0.015625, 1e-6, 0)]
+    assert sizes == pytest.approx([85, 85, 100, 120, 140, 140], abs=1)
+
+
 def test_a_limit_that_nothing_holds_ends_on_the_largest():
     move, tried = follow(lambda size: 0.05 + 1 / size, 0.001)
     assert (move.fit_bytes, len(tried) <= 3) == (150 * MB, True)

@@ -8,8 +8,6 @@ from pipelines.data import builtin
 from pipelines.record import Result
 from pipelines.store.database import Store
 
-LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct"
-
 
 def described(variant: Result) -> str:
     return (
@@ -51,9 +49,6 @@ def main() -> None:
     for whose, options in (("Olive's ", theirs), ("", ours)):
         for variant in run(SMALL, *options, *calibrated, "--drift-text", other).variants:
             card.note(f"{whose}{variant.precision} on worked MMLU solutions", f"KL {variant.drift.kl:.3f}")
-    # The same bits per weight as 105 MB gives the smaller model.
-    for variant in run(LARGER, "--precision", "q4_k_m", "--fit", "282MB", "--effort", "quick", *usual).variants:
-        card.note(f"SmolLM2-360M {variant.precision}", described(variant))
     card.finish()
 
 

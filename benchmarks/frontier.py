@@ -99,7 +99,8 @@ class Frontier:
     def larger(self) -> None:
         llama = LlamaCpp.built_in(self.folder)
         peer = self._peer(llama, LARGER, 24)
-        request = LARGER, "--fit", f"{peer.model.stat().st_size // 10**6}MB", "--effort", "quick", "--prefer", "fastest"
+        size = f"{peer.model.stat().st_size // 10**6}MB"
+        request = LARGER, "--fit", size, "--effort", "quick", "--prefer", self.arguments.prefer
         ours, theirs = self._drifts(llama, peer, self.arguments.drift_text, *request)
         prefill, decode = self._speeds(llama, peer, ours)
         self.card.target("1.7B: KL, ours over theirs", ours.drift.kl / theirs, at_most=0.75)
@@ -127,6 +128,7 @@ def main() -> None:
     parser.add_argument("--drift-text", type=Path, required=True, help="WikiText-2's test split")
     parser.add_argument("--folder", type=Path, required=True, help="for llama.cpp's build and its models")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--prefer", choices=("smallest", "fastest"), default="smallest", help="for the part larger")
     frontier = Frontier(parser.parse_args())
     for part in frontier.arguments.parts:
         getattr(frontier, part)()

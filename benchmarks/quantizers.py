@@ -26,6 +26,7 @@ def main() -> None:
     ours, theirs = ["--precision", "q4_k_m,int4", "--fit", "105MB"], ["--precision", "int4", "--passes", "stock"]
 
     stock = run(SMALL, *theirs, *usual).variants[0]
+    run(SMALL, "--precision", "int4", *usual)  # By itself, so that it has all cores, as Olive's had.
     k_quant, chain, fitted = run(SMALL, *ours, *usual).variants
     for name, variant in {"Olive's int4": stock, "int4": chain, "q4_k_m": k_quant, "fit": fitted}.items():
         card.note(name, described(variant))

@@ -10,7 +10,7 @@ _TEXTS = "--calibration {calibration} --drift-text {drift_text}"
 COMMANDS = {
     "smollm2-135m": f"{SMALL} --precision fp32,int8,int4,int4-rtn,q4_k_m,nf4 --fit 105MB --mmlu {{mmlu}} "
     f"--questions 285 --measure mmlu,drift,speed,repetition {_TEXTS}",
-    "smollm3-3b": "HuggingFaceTB/SmolLM3-3B --precision int8,q4_k_m --mmlu {mmlu} --questions 285 "
+    "smollm3-3b": "HuggingFaceTB/SmolLM3-3B --precision int8,q4_k_m --mmlu {mmlu} --budget 25m "
     "--drift-text {drift_text}",
     "whisper-tiny": "openai/whisper-tiny --precision fp32,int8 --audio {audio}",
 }

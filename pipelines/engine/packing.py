@@ -34,10 +34,10 @@ def choose(ready: Sequence[Demand], room: Room) -> dict[int, int]:
     if not overlapping:
         return {0: room.cores} if ready and room.is_idle else {}
     chosen: dict[int, int] = {}
-    memory, gpus = room.memory_bytes, room.gpus
+    memory, gpus, greedy = room.memory_bytes, room.gpus, _wanting_all_cores(ready, overlapping, room)
     for index in overlapping:
         demand, is_first = ready[index], room.is_idle and not chosen
-        if _wants_all_cores(demand, [ready[other] for other in overlapping if other != index], room):
+        if index in greedy:
             return {index: room.cores} if is_first else _spread(chosen, ready, room.cores)
         fits = demand.memory_bytes <= memory and (gpus > 0 or not demand.gpu)
         if len(chosen) < room.cores and (is_first or fits):
@@ -46,10 +46,18 @@ def choose(ready: Sequence[Demand], room: Room) -> dict[int, int]:
     return _spread(chosen, ready, room.cores)
 
 
-def _wants_all_cores(demand: Demand, others: list[Demand], room: Room) -> bool:
-    """A stage keeps the cores that it starts with, so a long one would leave the rest idle when its company ends."""
-    company = [other for other in others if other.memory_bytes + demand.memory_bytes <= room.memory_bytes]
-    return demand.parallel and demand.seconds > _BRIEF_S + 2 * sum(other.seconds for other in company)
+def _wanting_all_cores(ready: Sequence[Demand], overlapping: list[int], room: Room) -> set[int]:
+    """A stage keeps the cores that it starts with, so a long one would leave the rest idle when its company ends.
+
+    The longest is settled first, since one that waits for all cores is no company for the others.
+    """
+    greedy: set[int] = set()
+    for index in sorted(overlapping, key=lambda index: -ready[index].seconds):
+        demand, others = ready[index], [ready[other] for other in overlapping if other not in {index, *greedy}]
+        company = [other for other in others if other.memory_bytes + demand.memory_bytes <= room.memory_bytes]
+        if demand.parallel and demand.seconds > _BRIEF_S + 2 * sum(other.seconds for other in company):
+            greedy.add(index)
+    return greedy
 
 
 def _spread(chosen: dict[int, int], ready: Sequence[Demand], cores: int) -> dict[int, int]:

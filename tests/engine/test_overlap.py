@@ -25,6 +25,13 @@ def test_what_fits_overlaps_and_what_is_alone_gets_every_core():
     assert choose([timing], Room(1, 6e9, 0, is_idle=False)) == {}
 
 
+def test_a_stage_that_waits_for_every_core_is_no_company_for_another():
+    brief, long, longest = Demand(1e9, 5), Demand(1e9, 60), Demand(1e9, 200)
+    assert choose([brief, long, longest], IDLE) == {0: 2}
+    assert choose([long, longest], IDLE) == {0: 2}
+    assert choose([long, long], IDLE) == {0: 1, 1: 1}
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_no_choice_exceeds_the_room_and_an_idle_machine_always_starts_something(seed):
     luck = random.Random(seed)

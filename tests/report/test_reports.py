@@ -111,8 +111,9 @@ def test_a_variant_keeps_its_colour(record):
 
 def test_each_of_several_runs_has_its_colour_and_its_name_on_its_cautions(record):
     other = record.model_copy(deep=True, update={"id": "run-2222", "notes": ["Only here."]})
-    drawn = figures.all_figures(tables.entries([record, other]))
-    for figure in drawn:
+    *shared, widths, other_widths = figures.all_figures(tables.entries([record, other]))
+    assert widths.data[0].colorscale != other_widths.data[0].colorscale  # Of each run's q4_k_m, whose widths are mixed.
+    for figure in shared:
         colours = [trace.marker.color for trace in figure.data if "cpu-int8" in (trace.name or "")]
         assert len(set(colours)) == len(colours) == 2
     assert "tiny-llama 2222: Only here." in tables.of_each([record, other], sentences.cautions)

@@ -32,7 +32,7 @@ class Calibration:
             shares = {matrix: torch.ones(matrix.shape[1], device=self.kernels.device) for matrix in self.matched}
             measured = factors.measure(self.model, self.matched, self.batches(), report)
             for factor, group in factors.keeping(measured, self.matched, self.memo):
-                shares |= dict.fromkeys(group, factor.uncorrected())
+                shares |= dict.fromkeys(group, factor.uncorrected)
             self.memo.put(*key, tensors=(saved := list(shares.values())))
         return dict(zip(self.matched, saved, strict=True))
 

@@ -80,7 +80,7 @@ def keeping(groups: Groups, matched: Matched, memo: CalibrationCache) -> Groups:
     key, numbers = _key(matched), dict.fromkeys(matched, -1)
     for number, (factor, group) in enumerate(groups):
         triangle = torch.cat([row[index:] for index, row in enumerate(factor.feedback)])
-        memo.put(key, number, tensors=[factor.order, triangle, factor.importance])
+        memo.put(key, number, tensors=[factor.order, triangle, factor.importance, factor.uncorrected])
         del triangle
         numbers |= dict.fromkeys(group, number)
         yield factor, group
@@ -96,8 +96,8 @@ def recall(matched: Matched, wanted: set[Matrix], memo: CalibrationCache, device
                 groups.setdefault(number, []).append(matrix)
     for number, group in groups.items():
         if saved := memo.get(key, number, device=device):
-            order, triangle, importance = saved
+            order, triangle, *costs = saved
             feedback = triangle.new_zeros(len(order), len(order))
             for index, row in enumerate(torch.split(triangle, list(range(len(order), 0, -1)))):
                 feedback[index, index:] = row
-            yield Factor(order, feedback, importance), group
+            yield Factor(order, feedback, *costs), group

@@ -47,16 +47,19 @@ class Factor:
     order: Tensor
     feedback: Tensor  # Unit upper triangular, in `order`.
     importance: Tensor  # What an error in each input still costs once the later ones have made up for it.
+    uncorrected: Tensor  # That cost, over the cost without GPTQ.
 
     @classmethod
     def of(cls, moments: Moments, basis: Basis) -> "Factor":
         hessian = moments.matrix()
-        diagonal = hessian.diagonal()
-        energy = diagonal.clone()
+        energy = basis.before_gains(basis.before_gains(hessian.diagonal())).clone()
         # Correlations estimated from few tokens are mostly noise, so shrink them by that much.
-        diagonal.mul_(1 + 0.5 * len(hessian) / max(moments.tokens, 1))
-        diagonal.add_(0.01 * energy.median() + 1e-6 * energy.mean() + 1e-30)
+        shrinking = 1 + 0.5 * len(hessian) / max(moments.tokens, 1)
+        hessian.diagonal().mul_(shrinking)
         hessian = basis.hessian(hessian)  # After the shrinking, which the largest inputs would otherwise set for all.
+        # After the change of basis, which would divide this by the square of gains that can be all but zero.
+        hessian.diagonal().add_(0.01 * energy.median() + 1e-6 * energy.mean() + 1e-30)
+        whole = hessian.diagonal().float() / shrinking
         backwards = hessian.diagonal().argsort(stable=True)
         hessian = hessian[backwards][:, backwards]
         while (result := torch.linalg.cholesky_ex(hessian)).info:
@@ -66,13 +69,7 @@ class Factor:
         feedback, order = result.L.float().flip(0, 1), backwards.flip(0)
         pivots = feedback.diagonal().clone()
         importance = torch.empty_like(pivots).index_copy_(0, order, pivots.square())
-        return cls(order, feedback.div_(pivots), importance)
-
-    def uncorrected(self) -> Tensor:
-        """For each input, the share of its error's cost that the later ones can't make up for."""
-        pivots = self.importance[self.order]
-        whole = torch.cat([rows.square() @ pivots for rows in torch.split(self.feedback, _PANEL)])
-        return torch.empty_like(pivots).index_copy_(0, self.order, pivots / whole.clamp(min=1e-30))
+        return cls(order, feedback.div_(pivots), importance, (importance / whole).clamp(max=1))
 
 
 def gptq(weights: Tensor, factor: Factor, form: Format, kernels: Kernels, *, name: str) -> Quantized:

@@ -56,10 +56,14 @@ class Basis:
             weights = self.reads(weights)
         return self.writes(weights.T).T if self.writes else weights
 
+    def before_gains(self, inputs: Tensor) -> Tensor:
+        if self.gains is None:
+            return inputs
+        gains = self.gains.to(inputs)
+        return torch.where(gains == 0, 0, inputs / gains)
+
     def inputs(self, inputs: Tensor) -> Tensor:
-        if self.gains is not None:
-            gains = self.gains.to(inputs)
-            inputs = torch.where(gains == 0, 0, inputs / gains)
+        inputs = self.before_gains(inputs)
         return self.reads(inputs) if self.reads else inputs
 
     def gradients(self, gradients: Tensor) -> Tensor:

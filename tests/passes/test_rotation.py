@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from pipelines.quant import matrices, residual_stream, splitting
-from pipelines.quant.blocks import as_tensor
+from pipelines.quant.blocks import Format, Kernels, as_tensor, quantize
+from pipelines.quant.gptq import Factor, Moments, gptq
 from pipelines.quant.rotation import Basis, Rotation
 from pipelines.runtime import segments
 from pipelines.runtime.package import Package, WeightFile
@@ -86,3 +87,20 @@ def test_a_hessian_turns_as_its_inputs_do():
     inputs, basis = torch.randn(200, 72), Basis(reads=Rotation.of(72), gains=torch.rand(72) + 0.5)
     turned = basis.inputs(inputs)
     torch.testing.assert_close(basis.hessian(inputs.T @ inputs).float(), turned.T @ turned, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("least_gain", [1.0, 1e-2, 1e-5])
+def test_the_error_that_gptq_will_leave_is_known_whatever_the_norms_gains(least_gain):
+    torch.manual_seed(0)
+    mixing = torch.randn(128, 128) * torch.logspace(0, -1.5, 128)[:, None]
+    seen, unseen = (torch.randn(8000, 128) @ mixing).split(4000)
+    gains = torch.ones(128).index_fill_(0, torch.tensor([3, 70]), least_gain)
+    basis, moments = Basis(reads=Rotation.of(128), gains=gains), Moments(128, torch.device("cpu"))
+    moments.add(seen * gains)
+    factor, values, inputs = Factor.of(moments, basis), basis.weights(torch.randn(256, 128)), basis.reads(unseen)
+    form, kernels = Format(4, 32), Kernels(torch.device("cpu"), fused=True)
+
+    plain = quantize(values, form, "kquant", kernels, name="w").dequantized() - values
+    left = gptq(values, factor, form, kernels, name="w").dequantized() - values
+    predicted = plain.square().sum(0) @ (inputs.square().sum(0) * factor.uncorrected)
+    assert float(predicted) == pytest.approx(float((inputs @ left.T).square().sum()), rel=0.25)
